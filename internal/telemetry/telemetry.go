@@ -1,0 +1,69 @@
+// Package telemetry declares instruments and loggers without ceremony.
+// Telemetry never fails the work that it observes: an instrument that cannot
+// be made is reported to OpenTelemetry's error handler and records nothing.
+package telemetry
+
+import (
+	"context"
+	"log/slog"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/metric/noop"
+)
+
+// Logger returns l, or a logger that discards if l is nil.
+func Logger(l *slog.Logger) *slog.Logger {
+	if l == nil {
+		return slog.New(slog.DiscardHandler)
+	}
+	return l
+}
+
+// Meter makes instruments.
+type Meter struct{ meter metric.Meter }
+
+// For wraps m, which may be nil.
+func For(m metric.Meter) Meter {
+	if m == nil {
+		m = noop.Meter{}
+	}
+	return Meter{m}
+}
+
+// Counter declares a sum that only grows.
+func (m Meter) Counter(name, unit, help string) metric.Int64Counter {
+	return checked(m.meter.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(help)))
+}
+
+// UpDown declares a sum that grows and shrinks.
+func (m Meter) UpDown(name, unit, help string) metric.Int64UpDownCounter {
+	return checked(m.meter.Int64UpDownCounter(name, metric.WithUnit(unit), metric.WithDescription(help)))
+}
+
+// latencyBounds span a fast fsync to a long compaction pass.
+var latencyBounds = []float64{.0001, .0005, .001, .005, .01, .05, .1, .5, 1, 5, 30, 300}
+
+// Seconds declares a histogram of durations.
+func (m Meter) Seconds(name, help string) metric.Float64Histogram {
+	return checked(m.meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(help),
+		metric.WithExplicitBucketBoundaries(latencyBounds...)))
+}
+
+// Gauge declares a value that read reports at each collection.
+func (m Meter) Gauge(name, unit, help string, read func(observe func(int64, ...attribute.KeyValue))) {
+	checked(m.meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(help),
+		metric.WithInt64Callback(func(_ context.Context, o metric.Int64Observer) error {
+			read(func(v int64, attrs ...attribute.KeyValue) { o.Observe(v, metric.WithAttributes(attrs...)) })
+			return nil
+		})))
+}
+
+// checked relies on the SDK returning a usable instrument beside any error.
+func checked[T any](instrument T, err error) T {
+	if err != nil {
+		otel.Handle(err)
+	}
+	return instrument
+}
