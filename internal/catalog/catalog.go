@@ -1,0 +1,214 @@
+// Package catalog holds what the whole cluster agrees on, as it is stored in
+// the bucket: the catalog of topics, and one record for each broker.
+package catalog
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/firnlog/firn/internal/format"
+	"github.com/firnlog/firn/internal/uid"
+)
+
+const (
+	// MaxPartitions bounds the partitions of all topics together.
+	MaxPartitions = 100_000
+	// maxNameLength leaves room for a partition number in a file name.
+	maxNameLength = 249
+)
+
+// Errors of edits to the catalog.
+var (
+	ErrInvalidName  = errors.New("invalid topic name")
+	ErrExists       = errors.New("topic already exists")
+	ErrUnknownTopic = errors.New("unknown topic")
+	ErrLimit        = errors.New("invalid number of partitions")
+)
+
+// A Topic is immutable once it is in a catalog.
+type Topic struct {
+	Name              string            `json:"name"`
+	ID                uid.ID            `json:"id"`
+	Partitions        int32             `json:"partitions"`
+	ReplicationFactor int16             `json:"replication_factor"`
+	Configs           map[string]string `json:"configs,omitempty"`
+	// Secret keys the digests in the topic's key indexes.
+	Secret uid.ID `json:"secret"`
+}
+
+// NewTopic returns a topic with a fresh id and secret.
+func NewTopic(name string, partitions int32, replicationFactor int16, configs map[string]string) *Topic {
+	t := &Topic{Name: name, ID: uid.New(), Partitions: partitions, ReplicationFactor: replicationFactor, Configs: configs}
+	_, _ = rand.Read(t.Secret[:]) // never fails
+	return t
+}
+
+// A Deletion marks a topic id as deleted. Nothing else permits removing a
+// topic's objects.
+type Deletion struct {
+	ID   uid.ID `json:"id"`
+	Time int64  `json:"time"`
+}
+
+// A Catalog is one revision of the cluster's metadata. Only an edit of its
+// register may change one; everyone else holds an immutable snapshot.
+type Catalog struct {
+	FormatVersion int        `json:"format_version"`
+	ClusterID     uid.ID     `json:"cluster_id"`
+	Topics        []*Topic   `json:"topics,omitempty"` // by name
+	Deleted       []Deletion `json:"deleted,omitempty"`
+	// NextProducerID is the first id of the next block to be handed to a broker.
+	NextProducerID int64 `json:"next_producer_id"`
+
+	byID map[uid.ID]*Topic
+}
+
+// New returns the catalog of a new cluster.
+func New() *Catalog {
+	return &Catalog{FormatVersion: format.Version, ClusterID: uid.New(), byID: map[uid.ID]*Topic{}}
+}
+
+// Topic returns the topic with that name, or nil.
+func (c *Catalog) Topic(name string) *Topic {
+	if i, ok := c.search(name); ok {
+		return c.Topics[i]
+	}
+	return nil
+}
+
+// TopicByID returns the topic with that id, or nil.
+func (c *Catalog) TopicByID(id uid.ID) *Topic { return c.byID[id] }
+
+// All returns the topics by name. The caller must not change the slice.
+func (c *Catalog) All() []*Topic { return c.Topics }
+
+// CheckCreate reports why such a topic could not be added.
+func (c *Catalog) CheckCreate(name string, partitions int32) error {
+	if err := CheckName(name); err != nil {
+		return err
+	}
+	if c.Topic(name) != nil {
+		return fmt.Errorf("%w: %q", ErrExists, name)
+	}
+	if partitions < 1 {
+		return fmt.Errorf("%w: %d; a topic needs at least one", ErrLimit, partitions)
+	}
+	total, folded := int64(partitions), foldDots(name)
+	for _, t := range c.Topics {
+		total += int64(t.Partitions)
+		if len(t.Name) == len(name) && foldDots(t.Name) == folded {
+			return fmt.Errorf("%w: %q collides with %q, since '.' and '_' count as the same", ErrInvalidName, name, t.Name)
+		}
+	}
+	if total > MaxPartitions {
+		return fmt.Errorf("%w: %d more would make %d, and the limit for all topics is %d", ErrLimit, partitions, total, MaxPartitions)
+	}
+	return nil
+}
+
+// Create adds t. Adding the same id again changes nothing.
+func (c *Catalog) Create(t *Topic) error {
+	if c.byID[t.ID] != nil {
+		return nil
+	}
+	if err := c.CheckCreate(t.Name, t.Partitions); err != nil {
+		return err
+	}
+	c.put(t)
+	return nil
+}
+
+// Configure replaces a topic's config overrides.
+func (c *Catalog) Configure(id uid.ID, configs map[string]string) error {
+	old := c.byID[id]
+	if old == nil {
+		return fmt.Errorf("%w: id %s", ErrUnknownTopic, id)
+	}
+	t := *old
+	t.Configs = configs
+	c.put(&t)
+	return nil
+}
+
+// Delete removes a topic and marks its id as deleted.
+func (c *Catalog) Delete(id uid.ID, now int64) error {
+	t := c.byID[id]
+	if t == nil {
+		return fmt.Errorf("%w: id %s", ErrUnknownTopic, id)
+	}
+	i, _ := c.search(t.Name)
+	c.Topics = slices.Delete(c.Topics, i, i+1)
+	delete(c.byID, id)
+	c.Deleted = append(c.Deleted, Deletion{ID: id, Time: now})
+	return nil
+}
+
+// Forget drops the mark of a deleted topic that has no objects left.
+func (c *Catalog) Forget(id uid.ID) {
+	c.Deleted = slices.DeleteFunc(c.Deleted, func(d Deletion) bool { return d.ID == id })
+}
+
+func (c *Catalog) put(t *Topic) {
+	if i, ok := c.search(t.Name); ok {
+		c.Topics[i] = t
+	} else {
+		c.Topics = slices.Insert(c.Topics, i, t)
+	}
+	c.byID[t.ID] = t
+}
+
+func (c *Catalog) search(name string) (int, bool) {
+	return slices.BinarySearchFunc(c.Topics, name, func(t *Topic, name string) int { return cmp.Compare(t.Name, name) })
+}
+
+// Clone implements register.Value.
+func (c *Catalog) Clone() *Catalog {
+	next := *c
+	next.Topics, next.Deleted, next.byID = slices.Clone(c.Topics), slices.Clone(c.Deleted), maps.Clone(c.byID)
+	return &next
+}
+
+// Check implements register.Value. It also indexes a catalog that was just read.
+func (c *Catalog) Check() error {
+	if err := format.CheckVersion(c.FormatVersion); err != nil {
+		return err
+	}
+	if c.ClusterID.IsZero() {
+		return format.Corruptf("no cluster id")
+	}
+	c.byID = make(map[uid.ID]*Topic, len(c.Topics))
+	for i, t := range c.Topics {
+		// Names become paths on the broker's disk.
+		if t == nil || CheckName(t.Name) != nil || i > 0 && c.Topics[i-1].Name >= t.Name {
+			return format.Corruptf("topic %d has an invalid or misplaced name", i)
+		}
+		c.byID[t.ID] = t
+	}
+	return nil
+}
+
+func foldDots(name string) string { return strings.ReplaceAll(name, ".", "_") }
+
+// CheckName applies Kafka's rules for a topic name.
+func CheckName(name string) error {
+	switch {
+	case name == "":
+		return fmt.Errorf("%w: it is empty", ErrInvalidName)
+	case name == "." || name == "..":
+		return fmt.Errorf("%w: it cannot be %q", ErrInvalidName, name)
+	case len(name) > maxNameLength:
+		return fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrInvalidName, len(name), maxNameLength)
+	}
+	for _, r := range name {
+		letter := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
+		if !letter && (r < '0' || r > '9') && !strings.ContainsRune("._-", r) {
+			return fmt.Errorf("%w: %q contains %q; use ASCII letters, digits, '.', '_' and '-'", ErrInvalidName, name, r)
+		}
+	}
+	return nil
+}
