@@ -1,0 +1,106 @@
+package objectstore
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"iter"
+	"math"
+)
+
+var errReadOnly = fmt.Errorf("%w: the bucket was opened read-only", ErrDenied)
+
+// guarded stands before every back end. It turns away calls that none could
+// serve, and names the operation and the object in every error.
+type guarded struct {
+	backEnd  Bucket
+	readOnly bool
+}
+
+func (g *guarded) Put(ctx context.Context, key string, body *io.SectionReader, cond Condition) (ETag, error) {
+	var etag ETag
+	err := g.admitWrite(ctx, key)
+	switch {
+	case err != nil:
+	case cond.Absent && cond.Match != "":
+		err = ErrPrecondition
+	default:
+		etag, err = g.backEnd.Put(ctx, key, body, cond)
+	}
+	return etag, g.wrap("put", key, err)
+}
+
+func (g *guarded) Get(ctx context.Context, key string) ([]byte, ETag, error) {
+	if err := admit(ctx, key); err != nil {
+		return nil, "", g.wrap("get", key, err)
+	}
+	data, etag, err := g.backEnd.Get(ctx, key)
+	return data, etag, g.wrap("get", key, err)
+}
+
+func (g *guarded) ReadAt(ctx context.Context, key string, p []byte, off int64) error {
+	if len(p) == 0 {
+		return nil
+	}
+	err := admit(ctx, key)
+	switch {
+	case err != nil:
+	case off < 0 || off > math.MaxInt64-int64(len(p)):
+		err = ErrRange
+	default:
+		err = g.backEnd.ReadAt(ctx, key, p, off)
+	}
+	if err != nil {
+		return g.wrap(fmt.Sprintf("read %d bytes at %d of", len(p), off), key, err)
+	}
+	return nil
+}
+
+func (g *guarded) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
+	return func(yield func(Object, error) bool) {
+		for o, err := range g.backEnd.List(ctx, prefix) {
+			if !yield(o, g.wrap("list", prefix+"*", err)) {
+				return
+			}
+		}
+	}
+}
+
+func (g *guarded) Delete(ctx context.Context, keys ...string) error {
+	if len(keys) == 0 {
+		return nil
+	}
+	err := g.admitWrite(ctx, keys...)
+	if err == nil {
+		err = g.backEnd.Delete(ctx, keys...)
+	}
+	if len(keys) == 1 {
+		return g.wrap("delete", keys[0], err)
+	}
+	return g.wrap("delete", fmt.Sprintf("%d objects", len(keys)), err)
+}
+
+func (g *guarded) String() string { return g.backEnd.String() }
+
+func (g *guarded) admitWrite(ctx context.Context, keys ...string) error {
+	if g.readOnly {
+		return errReadOnly
+	}
+	return admit(ctx, keys...)
+}
+
+func admit(ctx context.Context, keys ...string) error {
+	for _, key := range keys {
+		if err := checkKey(key); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (g *guarded) wrap(op, what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %s in %s: %w", op, what, g, err)
+}

@@ -1,0 +1,117 @@
+package objectstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/internal/uid"
+)
+
+const (
+	// ProbePrefix starts the keys that Probe writes. They are not data.
+	ProbePrefix = "probe/"
+
+	// A probe older than abandonedAfter was left by a process that died. S3
+	// refuses a client whose clock is off by a quarter of this.
+	abandonedAfter = time.Hour
+	maxAbandoned   = 100
+	tidyTimeout    = 2 * time.Second
+)
+
+// Probe proves that the store enforces If-None-Match and If-Match on a key
+// that exists, without which two writers could both win. It works on a key of
+// its own, so any number of processes may run it at once, and it deletes that
+// key and those of processes that died probing.
+func Probe(ctx context.Context, b Bucket) error {
+	key := fmt.Sprintf("%s%d-%s", ProbePrefix, clock.Now(), uid.New())
+	var abandoned []string
+	var g errgroup.Group
+	g.Go(func() error { return probeConditions(ctx, b, key) })
+	g.Go(func() error {
+		abandoned = abandonedProbes(ctx, b)
+		return nil
+	})
+	err := g.Wait()
+
+	// A bucket that does not delete, as under Object Lock, can still be served.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+	defer cancel()
+	_ = b.Delete(ctx, append(abandoned, key)...)
+
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, ErrDenied):
+		return fmt.Errorf("%w; Firn needs to write to the bucket (on S3, allow s3:PutObject and s3:GetObject)", err)
+	default:
+		return fmt.Errorf("check conditional writes: %w", err)
+	}
+}
+
+func probeConditions(ctx context.Context, b Bucket, key string) error {
+	stale, err := mustWrite(ctx, b, key, "first", Condition{Absent: true})
+	if err != nil {
+		return err
+	}
+	if _, err := mustWrite(ctx, b, key, "second", Condition{Match: stale}); err != nil {
+		return err
+	}
+	var g errgroup.Group
+	g.Go(func() error { return mustRefuse(ctx, b, key, "If-None-Match", Condition{Absent: true}) })
+	g.Go(func() error { return mustRefuse(ctx, b, key, "If-Match", Condition{Match: stale}) })
+	return g.Wait()
+}
+
+func mustWrite(ctx context.Context, b Bucket, key, text string, cond Condition) (ETag, error) {
+	etag, err := b.Put(ctx, key, Bytes([]byte(text)), cond)
+	if !errors.Is(err, ErrPrecondition) {
+		return etag, err
+	}
+	// The refusal may be the answer to a retry of a write that landed.
+	data, etag, err := b.Get(ctx, key)
+	switch {
+	case err != nil && !errors.Is(err, ErrNotFound):
+		return "", err
+	case string(data) != text:
+		return "", unfit(b, "refuses a write whose condition holds")
+	}
+	return etag, nil
+}
+
+func mustRefuse(ctx context.Context, b Bucket, key, header string, cond Condition) error {
+	switch _, err := b.Put(ctx, key, Bytes([]byte(header)), cond); {
+	case err == nil:
+		return unfit(b, "ignores "+header)
+	case errors.Is(err, ErrPrecondition):
+		return nil
+	default:
+		return err
+	}
+}
+
+func unfit(b Bucket, fault string) error {
+	return fmt.Errorf("the store behind %s %s, and Firn's safety rests on conditional writes; upgrade the store, or use one that has them, such as Amazon S3 or MinIO", b, fault)
+}
+
+// abandonedProbes returns what it can find: the next probe looks again.
+func abandonedProbes(ctx context.Context, b Bucket) (keys []string) {
+	for o, err := range b.List(ctx, ProbePrefix) {
+		if err != nil || len(keys) == maxAbandoned {
+			break
+		}
+		stamp, id, _ := strings.Cut(strings.TrimPrefix(o.Key, ProbePrefix), "-")
+		began, err := strconv.ParseInt(stamp, 10, 64)
+		ours := err == nil && new(uid.ID).UnmarshalText([]byte(id)) == nil
+		if ours && began < clock.Now()-abandonedAfter.Milliseconds() {
+			keys = append(keys, o.Key)
+		}
+	}
+	return keys
+}
