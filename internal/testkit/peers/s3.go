@@ -1,0 +1,127 @@
+package peers
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/johannesboyne/gofakes3"
+	"github.com/johannesboyne/gofakes3/backend/s3mem"
+)
+
+const (
+	accessKey = "firn-test"
+	secretKey = "firn-test-secret"
+	region    = "us-east-1"
+)
+
+// S3Server is an S3 server on loopback.
+type S3Server struct {
+	Endpoint string
+	// Client reaches the server behind Firn's back. It does not retry.
+	Client *s3.Client
+
+	buckets atomic.Int32
+}
+
+// FakeS3 starts an S3 server in this process and in memory. It needs nothing
+// installed, runs under -short, and checks no signature.
+func FakeS3(t testing.TB) *S3Server {
+	server := httptest.NewServer(gofakes3.New(s3mem.New()).Server())
+	t.Cleanup(server.Close)
+	return newS3Server(t, server.URL)
+}
+
+func newS3Server(t testing.TB, endpoint string) *S3Server {
+	transport := &http.Transport{}
+	t.Cleanup(transport.CloseIdleConnections)
+	return &S3Server{Endpoint: endpoint, Client: s3.New(s3.Options{
+		BaseEndpoint: &endpoint,
+		UsePathStyle: true,
+		Region:       region,
+		Credentials:  credentials.NewStaticCredentialsProvider(accessKey, secretKey, ""),
+		HTTPClient:   &http.Client{Transport: transport},
+		Retryer:      aws.NopRetryer{},
+	})}
+}
+
+// Env returns the variables, as NAME=VALUE, that give an AWS SDK this server's
+// keys and keep it from looking for others. They are the same for every server.
+func (*S3Server) Env() []string {
+	return []string{
+		"AWS_ACCESS_KEY_ID=" + accessKey,
+		"AWS_SECRET_ACCESS_KEY=" + secretKey,
+		"AWS_REGION=" + region,
+		"AWS_EC2_METADATA_DISABLED=true",
+		"AWS_CONFIG_FILE=" + os.DevNull,
+		"AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+		"AWS_SESSION_TOKEN=",
+		"AWS_PROFILE=",
+	}
+}
+
+// Setenv puts Env in this process's environment until the test ends.
+func (s *S3Server) Setenv(t testing.TB) {
+	for _, variable := range s.Env() {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+}
+
+// NewBucket makes an empty bucket and returns its URL, s3://NAME.
+func (s *S3Server) NewBucket(t testing.TB) string {
+	t.Helper()
+	name := fmt.Sprintf("bucket-%d", s.buckets.Add(1))
+	if _, err := s.Client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: &name}); err != nil {
+		t.Fatal(err)
+	}
+	return "s3://" + name
+}
+
+// NewVersionedBucket is NewBucket for a bucket that keeps versions.
+func (s *S3Server) NewVersionedBucket(t testing.TB) string {
+	t.Helper()
+	url := s.NewBucket(t)
+	s.SetVersioning(t, url, types.BucketVersioningStatusEnabled)
+	return url
+}
+
+// SetVersioning enables or suspends a bucket's versioning.
+func (s *S3Server) SetVersioning(t testing.TB, url string, status types.BucketVersioningStatus) {
+	t.Helper()
+	in := &s3.PutBucketVersioningInput{Bucket: bucketOf(url), VersioningConfiguration: &types.VersioningConfiguration{Status: status}}
+	if _, err := s.Client.PutBucketVersioning(t.Context(), in); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Versions returns the key of each version and delete marker in a bucket.
+func (s *S3Server) Versions(t testing.TB, url string) (keys []string) {
+	t.Helper()
+	for pages := s3.NewListObjectVersionsPaginator(s.Client, &s3.ListObjectVersionsInput{Bucket: bucketOf(url)}); pages.HasMorePages(); {
+		page, err := pages.NextPage(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, v := range page.Versions {
+			keys = append(keys, *v.Key)
+		}
+		for _, m := range page.DeleteMarkers {
+			keys = append(keys, *m.Key)
+		}
+	}
+	return keys
+}
+
+func bucketOf(url string) *string {
+	name, _, _ := strings.Cut(strings.TrimPrefix(url, "s3://"), "/")
+	return &name
+}
