@@ -1,0 +1,193 @@
+package wire
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// lingerTime is how long a response is given to reach the peer before its
+// socket is closed.
+const lingerTime = 250 * time.Millisecond
+
+// conn is one connection. Its goroutine reads and handles requests, and writes
+// their responses too unless they are pipelined: those go through the queue.
+type conn struct {
+	server *Server
+	socket net.Conn
+	peer   Peer
+	in     *reader
+	out    writer // the queue's while that is busy
+	queue  queue
+
+	// handling is the context of handlers. It ends when no more requests are
+	// wanted or will come.
+	handling context.Context
+	hangUp   context.CancelFunc
+	// answering outlasts it, and ends when nothing more can be sent.
+	answering context.Context
+	giveUp    context.CancelCauseFunc
+}
+
+func newConn(s *Server, socket net.Conn) *conn {
+	c := &conn{
+		server: s,
+		socket: socket,
+		peer:   Peer{Addr: socket.RemoteAddr()},
+		in:     newReader(socket, s.opts.MaxIdle),
+		out:    writer{socket: socket, maxStall: s.opts.MaxIdle},
+	}
+	c.answering, c.giveUp = context.WithCancelCause(context.Background())
+	c.handling, c.hangUp = context.WithCancel(c.answering)
+	c.queue.init(c.answer, c.flush)
+	return c
+}
+
+// serve runs the connection to its end and returns the reason.
+func (c *conn) serve() error {
+	var err error
+	for err == nil && !c.in.stopped.Load() {
+		err = c.serveRequest()
+	}
+	c.queue.drain()
+	if cause := context.Cause(c.answering); cause != nil {
+		return cause
+	}
+	c.linger()
+	c.abort(err)
+	return err
+}
+
+// stop ends the connection after the requests that it has begun to handle.
+func (c *conn) stop() {
+	c.in.stop()
+	c.hangUp()
+}
+
+// abort ends the connection at once.
+func (c *conn) abort(cause error) {
+	c.giveUp(cause)
+	c.in.stop()
+	_ = c.socket.Close()
+}
+
+// linger discards input for a moment after the last response. Closing a socket
+// with unread input resets it, which may destroy responses on their way.
+func (c *conn) linger() {
+	if half, ok := c.socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		_ = c.socket.SetReadDeadline(c.out.lastWrite.Add(lingerTime))
+		_, _ = io.Copy(io.Discard, c.socket)
+	}
+}
+
+func (c *conn) serveRequest() error {
+	r, err := c.readPrefix()
+	if err != nil {
+		return err
+	}
+	rest, err := c.in.read(r.size - prefixBytes)
+	if err != nil {
+		return err
+	}
+	r.arrived = time.Now()
+
+	if r.route.Pipelined {
+		c.queue.waitForRoom()
+	} else {
+		c.queue.drain()
+	}
+	r.reply, err = c.handle(r, rest.b)
+	rest.free()
+
+	switch {
+	case err != nil || r.reply.Body == nil:
+		c.server.metrics.served(r, 0)
+	case r.route.Pipelined:
+		c.queue.push(r)
+	default:
+		c.answer(r)
+		c.flush()
+	}
+	return err
+}
+
+// readPrefix reads the start of a request and refuses one that is not served.
+func (c *conn) readPrefix() (*Request, error) {
+	prefix, err := c.in.ahead.Peek(sizeBytes)
+	if err != nil {
+		return nil, err
+	}
+	size, limit := int(int32(binary.BigEndian.Uint32(prefix))), c.server.opts.MaxRequestBytes
+	if size < prefixBytes-sizeBytes || size > limit {
+		return nil, fmt.Errorf("%w: it declares %d bytes, and socket.request.max.bytes is %d; check that the client speaks plaintext Kafka, not TLS or HTTP", errProtocol, size, limit)
+	}
+	if prefix, err = c.in.ahead.Peek(prefixBytes); err != nil {
+		return nil, err
+	}
+	r := &Request{
+		Key:           kmsg.Key(binary.BigEndian.Uint16(prefix[4:])),
+		Version:       int16(binary.BigEndian.Uint16(prefix[6:])),
+		correlationID: int32(binary.BigEndian.Uint32(prefix[8:])),
+		Peer:          &c.peer,
+		conn:          c,
+		size:          sizeBytes + size,
+	}
+	r.route = c.server.routes[r.Key]
+	switch {
+	case r.route == nil:
+		return nil, fmt.Errorf("%w: API %d (%s) is not supported", errProtocol, r.Key, r.Key.Name())
+	case !r.route.serves(r.Version) && r.route.Fallback == nil:
+		return nil, fmt.Errorf("%w: %s v%d is not supported, only v%d to v%d", errProtocol, r.Key.Name(), r.Version, r.route.Min, r.route.Max)
+	case r.Key != kmsg.Produce && size > maxControlBytes:
+		return nil, fmt.Errorf("%w: %s of %d bytes is over the limit of %d", errProtocol, r.Key.Name(), size, maxControlBytes)
+	}
+	_, err = c.in.ahead.Discard(prefixBytes)
+	return r, err
+}
+
+func (c *conn) handle(r *Request, rest []byte) (Reply, error) {
+	if !r.route.serves(r.Version) {
+		return Reply{Body: r.route.Fallback(r)}, nil
+	}
+	body, err := decode(r, rest)
+	if err != nil {
+		return Reply{}, err
+	}
+	reply, err := r.route.handle(c.handling, r, body)
+	c.in.unwatch()
+	if err != nil {
+		return Reply{}, fmt.Errorf("%w: %s: %w", errRefused, r.Key.Name(), err)
+	}
+	if reply.Body != nil {
+		reply.Body.SetVersion(r.Version)
+	}
+	return reply, nil
+}
+
+// answer waits until r's response is complete and hands it to the writer, where
+// it may stay until flush.
+func (c *conn) answer(r *Request) {
+	if pending := r.reply.Pending; pending != nil {
+		if !pending.Ready() {
+			c.flush()
+		}
+		pending.Finish(c.answering)
+	}
+	sent, err := c.out.response(r.correlationID, r.reply)
+	r.reply.release()
+	c.server.metrics.served(r, sent)
+	if err != nil {
+		c.abort(err)
+	}
+}
+
+func (c *conn) flush() {
+	if err := c.out.flush(); err != nil {
+		c.abort(err)
+	}
+}

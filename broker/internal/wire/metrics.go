@@ -1,0 +1,52 @@
+package wire
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/firnlog/firn/internal/telemetry"
+)
+
+type metrics struct {
+	requests, errors, received, sent, drops metric.Int64Counter
+	duration                                metric.Float64Histogram
+	connections                             metric.Int64UpDownCounter
+}
+
+func newMetrics(meter metric.Meter) *metrics {
+	m := telemetry.For(meter)
+	return &metrics{
+		requests:    m.Counter("firn.kafka.requests", "{request}", "Kafka requests served, by API."),
+		errors:      m.Counter("firn.kafka.errors", "{request}", "Kafka requests answered with an error, by API and first error."),
+		duration:    m.Seconds("firn.kafka.request.duration", "Time from a request's arrival to its answer, by API. It includes a fetch's wait."),
+		received:    m.Counter("firn.kafka.received", "By", "Bytes of Kafka requests, by API."),
+		sent:        m.Counter("firn.kafka.sent", "By", "Bytes of Kafka responses, by API."),
+		connections: m.UpDown("firn.kafka.connections", "{connection}", "Open client connections."),
+		drops:       m.Counter("firn.kafka.connections.dropped", "{connection}", "Client connections that the broker closed, by reason."),
+	}
+}
+
+func apiLabel(key kmsg.Key) attribute.KeyValue { return attribute.String("api", key.Name()) }
+
+func (m *metrics) served(r *Request, sent int) {
+	ctx := context.Background()
+	m.requests.Add(ctx, 1, r.route.counted...)
+	m.received.Add(ctx, int64(r.size), r.route.counted...)
+	m.sent.Add(ctx, int64(sent), r.route.counted...)
+	m.duration.Record(ctx, time.Since(r.arrived).Seconds(), r.route.timed...)
+	if r.errorCode != 0 {
+		name := kerr.TypedErrorForCode(r.errorCode).Message
+		m.errors.Add(ctx, 1, metric.WithAttributes(apiLabel(r.Key), attribute.String("error", name)))
+	}
+}
+
+func (m *metrics) connected(change int64) { m.connections.Add(context.Background(), change) }
+
+func (m *metrics) dropped(reason string) {
+	m.drops.Add(context.Background(), 1, metric.WithAttributes(attribute.String("reason", reason)))
+}

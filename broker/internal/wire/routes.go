@@ -1,0 +1,27 @@
+package wire
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.opentelemetry.io/otel/metric"
+)
+
+// route is an API with its metric labels, which are made once so that counting
+// a request allocates nothing.
+type route struct {
+	API
+	counted []metric.AddOption
+	timed   []metric.RecordOption
+}
+
+type routes map[kmsg.Key]*route
+
+func newRoutes(apis []API) routes {
+	rs := make(routes, len(apis))
+	for _, api := range apis {
+		label := metric.WithAttributes(apiLabel(api.Key))
+		rs[api.Key] = &route{API: api, counted: []metric.AddOption{label}, timed: []metric.RecordOption{label}}
+	}
+	return rs
+}
+
+func (r *route) serves(version int16) bool { return r.Min <= version && version <= r.Max }

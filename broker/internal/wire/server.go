@@ -1,0 +1,173 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+	"golang.org/x/time/rate"
+
+	"github.com/firnlog/firn/internal/telemetry"
+)
+
+const (
+	// acceptPause follows a failed accept, which mostly means that the process
+	// is out of file descriptors.
+	acceptPause = 100 * time.Millisecond
+
+	// What clients cause is logged warningBurst times at once and then once a
+	// second, so that a client in a loop cannot fill the log.
+	warningBurst = 10
+)
+
+var (
+	errRefused  = errors.New("refused")
+	errShutdown = errors.New("the server is stopping")
+)
+
+// Options are a Server's limits and instruments.
+type Options struct {
+	MaxRequestBytes int
+	// MaxConnections, if positive, is how many may be open. More are closed as
+	// they arrive.
+	MaxConnections int
+	// MaxIdle, if positive, closes a connection that has sent nothing, or left
+	// a write untaken, for that long.
+	MaxIdle time.Duration
+	Logger  *slog.Logger
+	Meter   metric.Meter
+}
+
+// Server serves a set of APIs on a listener.
+type Server struct {
+	opts     Options
+	listener net.Listener
+	routes   routes
+	metrics  *metrics
+	warnings *rate.Limiter
+
+	accepting sync.WaitGroup
+	serving   sync.WaitGroup
+
+	mu    sync.Mutex
+	conns map[*conn]struct{}
+}
+
+// Serve starts to accept connections. The server owns the listener.
+func Serve(listener net.Listener, apis []API, o Options) *Server {
+	o.Logger = telemetry.Logger(o.Logger)
+	s := &Server{
+		opts:     o,
+		listener: listener,
+		routes:   newRoutes(apis),
+		metrics:  newMetrics(o.Meter),
+		warnings: rate.NewLimiter(1, warningBurst),
+		conns:    make(map[*conn]struct{}),
+	}
+	s.accepting.Go(s.accept)
+	return s
+}
+
+// Close stops accepting and reading, ends the contexts of handlers, and lets
+// the answers to requests already handled go out. When ctx ends it cuts the
+// connections that are left. No handler runs after it returns.
+func (s *Server) Close(ctx context.Context) {
+	_ = s.listener.Close()
+	s.accepting.Wait()
+	s.each((*conn).stop)
+	cancel := context.AfterFunc(ctx, func() {
+		s.each(func(c *conn) { c.abort(errShutdown) })
+	})
+	defer cancel()
+	s.serving.Wait()
+}
+
+func (s *Server) accept() {
+	for {
+		socket, err := s.listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			s.warn("cannot accept a connection", "error", err)
+			time.Sleep(acceptPause)
+			continue
+		}
+		c := s.admit(socket)
+		if c == nil {
+			s.metrics.dropped("limit")
+			s.warn("refused a connection: raise max.connections to serve more", "client", socket.RemoteAddr(), "limit", s.opts.MaxConnections)
+			_ = socket.Close()
+			continue
+		}
+		s.serving.Go(func() { s.retire(c, c.serve()) })
+	}
+}
+
+// admit returns nil if there is no room for another connection.
+func (s *Server) admit(socket net.Conn) *conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.opts.MaxConnections > 0 && len(s.conns) >= s.opts.MaxConnections {
+		return nil
+	}
+	c := newConn(s, socket)
+	s.conns[c] = struct{}{}
+	s.metrics.connected(1)
+	return c
+}
+
+// retire forgets a connection, and says why it ended unless that is routine.
+func (s *Server) retire(c *conn, err error) {
+	s.mu.Lock()
+	delete(s.conns, c)
+	s.mu.Unlock()
+	s.metrics.connected(-1)
+
+	var reason string
+	switch {
+	case errors.Is(err, errProtocol):
+		reason = "bad_request"
+	case errors.Is(err, errRefused):
+		reason = "refused"
+	case err == nil, errors.Is(err, errShutdown), peerLeft(err):
+		return
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		s.metrics.dropped("idle")
+		return
+	default:
+		reason = "error"
+	}
+	s.metrics.dropped(reason)
+	s.warn("closed a connection", "client", c.peer.Addr, "client_id", c.peer.ClientID, "software", c.peer.Software, "error", err)
+}
+
+func peerLeft(err error) bool {
+	for _, sign := range []error{io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE, syscall.ENOTCONN} {
+		if errors.Is(err, sign) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Server) each(fn func(*conn)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.conns {
+		fn(c)
+	}
+}
+
+func (s *Server) warn(msg string, args ...any) {
+	if s.warnings.Allow() {
+		s.opts.Logger.Warn(msg, args...)
+	}
+}
