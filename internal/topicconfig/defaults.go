@@ -51,6 +51,14 @@ func BrokerSettings() iter.Seq2[string, bool] {
 	}
 }
 
+// BrokerName returns the broker setting that holds a topic config's default, or "".
+func BrokerName(topicConfig string) string {
+	if row := byName[topicConfig]; row != nil && len(row.broker) > 0 {
+		return row.broker[0].name
+	}
+	return ""
+}
+
 // A synonym is a broker setting that gives a topic config its default.
 type synonym struct {
 	name   string

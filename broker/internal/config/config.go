@@ -1,0 +1,145 @@
+// Package config reads a broker's settings, by Kafka's names and Firn's own.
+//
+// A Kafka server.properties is accepted as it is: what means nothing here is
+// named in one warning. But a name that nobody knows is an error, and so is
+// any security that is switched on, since Firn would serve without it.
+//
+// To honour another setting, give Settings a field and the table a row.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/firnlog/firn/internal/setting"
+	"github.com/firnlog/firn/internal/topicconfig"
+)
+
+// Settings are a broker's effective settings.
+type Settings struct {
+	// These are empty, and NodeID is -1, unless they were set.
+	DataDir, Listen, Advertise, Admin, Bucket, S3Endpoint, Rack string
+	NodeID                                                      int32
+
+	NumPartitions                  int32
+	DefaultReplicationFactor       int16
+	AutoCreateTopics, DeleteTopics bool
+	TopicDefaults                  topicconfig.Defaults
+
+	SocketRequestMaxBytes, FetchMaxBytes, MaxConnections int
+	ConnectionsMaxIdle                                   time.Duration // 0: no limit
+
+	UploadMaxLag, ProducerExpiry                   time.Duration
+	ObjectBytes, CacheBytes, CompactionMemoryBytes int64
+	LocalDiskBytes                                 int64   // 0: from the free space
+	CleanerBytesPerSecond                          float64 // 0: no limit
+	CleanerThreads                                 int     // 0: the compactor chooses
+
+	given map[string]setting.Value
+}
+
+// Parse checks values, and fills in the defaults. There is at most one
+// warning. It lists names only, as an ignored value may be a password.
+func Parse(values map[string]string) (s *Settings, warnings []string, err error) {
+	ignored, err := checkNames(values)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := checkSecurity(values); err != nil {
+		return nil, nil, err
+	}
+	s = &Settings{NodeID: -1, given: map[string]setting.Value{}}
+	for _, row := range table {
+		if err := s.apply(row, values); err != nil {
+			return nil, nil, err
+		}
+	}
+	if s.TopicDefaults, err = topicconfig.NewDefaults(values); err != nil {
+		return nil, nil, err
+	}
+	if old, ok := s.given["broker.id"]; ok && old.Int >= 0 && old.Int != int64(s.NodeID) {
+		return nil, nil, fmt.Errorf("node.id is %d and broker.id is %d; keep only node.id", s.NodeID, old.Int)
+	}
+	spare, err := s.chooseListener()
+	if err != nil {
+		return nil, nil, err
+	}
+	if ignored = slices.Concat(ignored, spare, s.spareDirs()); len(ignored) > 0 {
+		warnings = []string{"these Kafka settings have no effect in Firn: " + strings.Join(ignored, ", ")}
+	}
+	return s, warnings, nil
+}
+
+func (s *Settings) apply(row row, values map[string]string) error {
+	text, given := values[row.name]
+	if !given {
+		if text = row.fallback; text == "" {
+			return nil
+		}
+	}
+	v, err := row.kind.Parse(text)
+	if err != nil {
+		return fmt.Errorf("%w %s=%q: %w", topicconfig.ErrInvalid, row.name, text, err)
+	}
+	if given {
+		s.given[row.name] = v
+	}
+	if row.set != nil {
+		row.set(s, v)
+	}
+	return nil
+}
+
+// spareDirs names the log directories that are not used.
+func (s *Settings) spareDirs() (spare []string) {
+	for _, dir := range s.given["log.dirs"].List {
+		if dir != s.DataDir && dir != "" {
+			spare = append(spare, "the directory "+dir+" in log.dirs")
+		}
+	}
+	return spare
+}
+
+// checkNames returns the names that have no effect. Its error lists every
+// unknown name, so that a file can be mended in one go.
+func checkNames(values map[string]string) (ignored []string, err error) {
+	effective := knownNames()
+	var unknown []string
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		switch hasEffect, known := effective[name]; {
+		case hasEffect:
+		case known || belongsToPlugin(name):
+			ignored = append(ignored, name)
+		default:
+			unknown = append(unknown, fmt.Sprintf("unknown setting %q: %s", name, suggest(name, effective)))
+		}
+	}
+	if unknown != nil {
+		return nil, errors.New(strings.Join(unknown, "; "))
+	}
+	return ignored, nil
+}
+
+// Describe returns the settings that have an effect and the defaults of topics, by name.
+func (s *Settings) Describe() []topicconfig.Entry {
+	entries := s.TopicDefaults.DescribeBroker()
+	for _, row := range table {
+		e := topicconfig.Entry{Name: row.name, Null: true, Source: topicconfig.SourceDefault, Type: row.kind.Type, Doc: row.doc}
+		if v, ok := s.given[row.name]; ok {
+			e.Synonyms = append(e.Synonyms, topicconfig.Synonym{Name: row.name, Value: v.Text, Source: topicconfig.SourceBroker})
+		}
+		if v, err := row.kind.Parse(row.fallback); err == nil && row.fallback != "" {
+			e.Synonyms = append(e.Synonyms, topicconfig.Synonym{Name: row.name, Value: v.Text, Source: topicconfig.SourceDefault})
+		}
+		if len(e.Synonyms) > 0 {
+			e.Value, e.Source, e.Null = e.Synonyms[0].Value, e.Synonyms[0].Source, false
+		}
+		entries = append(entries, e)
+	}
+	slices.SortFunc(entries, func(a, b topicconfig.Entry) int { return strings.Compare(a.Name, b.Name) })
+	return entries
+}

@@ -1,0 +1,154 @@
+package config
+
+import (
+	"math"
+	"time"
+
+	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/setting"
+)
+
+// A row is one setting that has an effect.
+type row struct {
+	name     string
+	kind     setting.Kind
+	fallback string // "": unset
+	doc      string
+	set      func(*Settings, setting.Value) // nil: chooseListener reads it
+}
+
+const (
+	maxObjectBytes    = 1 << 30
+	maxCleanerThreads = 256
+)
+
+// table is applied in order, so of two names for one field the later wins.
+// The defaults of topics are in package topicconfig.
+var table = []row{
+	{
+		"listeners", setting.List, "",
+		"Where to serve Kafka clients, as PLAINTEXT://HOST:PORT. The flag is --listen.", nil,
+	}, {
+		"advertised.listeners", setting.List, "",
+		"The address that clients are told to use. The flag is --advertise.", nil,
+	}, {
+		"listener.security.protocol.map", setting.List, "",
+		"The protocol of each listener's name, as NAME:PLAINTEXT.", nil,
+	}, {
+		"controller.listener.names", setting.List, "",
+		"Listeners to ignore, besides one named CONTROLLER.", nil,
+	}, {
+		"inter.broker.listener.name", setting.String, "",
+		"A listener to pass over if there is another.", nil,
+	}, {
+		"admin.address", setting.String, "",
+		"Where to serve the admin HTTP API, as HOST:PORT. The flag is --admin.",
+		func(s *Settings, v setting.Value) { s.Admin = v.Text },
+	}, {
+		"log.dir", setting.List, "",
+		"The data directory, unless log.dirs is set.", setDataDir,
+	}, {
+		"log.dirs", setting.List, "",
+		"The data directory. Of several, the first is used. The flag is --data-dir.", setDataDir,
+	}, {
+		"bucket", setting.String, "",
+		"The bucket, as s3://NAME/PREFIX or file:///DIR. The flag is --bucket.",
+		func(s *Settings, v setting.Value) { s.Bucket = v.Text },
+	}, {
+		"s3.endpoint", setting.String, "",
+		"The URL of an S3 server other than AWS. The flag is --s3-endpoint.",
+		func(s *Settings, v setting.Value) { s.S3Endpoint = v.Text },
+	}, {
+		"broker.id", setting.Int(-1), "",
+		"The older name of node.id.",
+		func(s *Settings, v setting.Value) { s.NodeID = int32(v.Int) },
+	}, {
+		"node.id", setting.Int(0), "",
+		"This broker's id. The flag is --node-id.",
+		func(s *Settings, v setting.Value) { s.NodeID = int32(v.Int) },
+	}, {
+		"broker.rack", setting.String, "",
+		"The rack that is reported to clients.",
+		func(s *Settings, v setting.Value) { s.Rack = v.Text },
+	}, {
+		"num.partitions", setting.IntBetween(1, catalog.MaxPartitions), "1",
+		"The partitions of a topic that is created without a number.",
+		func(s *Settings, v setting.Value) { s.NumPartitions = int32(v.Int) },
+	}, {
+		"default.replication.factor", setting.IntBetween(1, math.MaxInt16), "1",
+		"The replication factor of a topic that is created without one.",
+		func(s *Settings, v setting.Value) { s.DefaultReplicationFactor = int16(v.Int) },
+	}, {
+		"auto.create.topics.enable", setting.Bool, "true",
+		"Whether a client that asks for an unknown topic may create it.",
+		func(s *Settings, v setting.Value) { s.AutoCreateTopics = v.Bool },
+	}, {
+		"delete.topic.enable", setting.Bool, "true",
+		"Whether topics may be deleted.",
+		func(s *Settings, v setting.Value) { s.DeleteTopics = v.Bool },
+	}, {
+		"socket.request.max.bytes", setting.Int(1), "104857600",
+		"The largest request.",
+		func(s *Settings, v setting.Value) { s.SocketRequestMaxBytes = int(v.Int) },
+	}, {
+		"fetch.max.bytes", setting.Int(1024), "57671680",
+		"The most record bytes in the answer to a fetch. One larger batch is still sent.",
+		func(s *Settings, v setting.Value) { s.FetchMaxBytes = int(v.Int) },
+	}, {
+		"max.connections", setting.Int(1), "2147483647",
+		"The most Kafka connections that are open at once.",
+		func(s *Settings, v setting.Value) { s.MaxConnections = int(v.Int) },
+	}, {
+		"connections.max.idle.ms", setting.Long(-1), "600000",
+		"How long a silent connection stays open. -1 is for ever.",
+		func(s *Settings, v setting.Value) { s.ConnectionsMaxIdle = duration(v) },
+	}, {
+		"producer.id.expiration.ms", setting.Int(1), "86400000",
+		"How long a partition remembers an idempotent producer that has gone quiet.",
+		func(s *Settings, v setting.Value) { s.ProducerExpiry = duration(v) },
+	}, {
+		"log.cleaner.threads", setting.IntBetween(0, maxCleanerThreads), "",
+		"How many partitions are compacted at once. Unset or 0, Firn chooses.",
+		func(s *Settings, v setting.Value) { s.CleanerThreads = int(v.Int) },
+	}, {
+		"log.cleaner.io.max.bytes.per.second", setting.Double(1, math.MaxFloat64), "",
+		"A throttle on what compaction reads and writes. Unset, there is none.",
+		func(s *Settings, v setting.Value) {
+			if v.Float < math.MaxFloat64 { // Kafka's way to say no limit
+				s.CleanerBytesPerSecond = v.Float
+			}
+		},
+	}, {
+		"upload.max.lag.ms", setting.Long(1), "900000",
+		"The longest that a record waits before its segment is closed and uploaded.",
+		func(s *Settings, v setting.Value) { s.UploadMaxLag = duration(v) },
+	}, {
+		"object.bytes", setting.Size(1, maxObjectBytes), "64MiB",
+		"The largest segment object, up to 1GiB. One larger batch stands alone.",
+		func(s *Settings, v setting.Value) { s.ObjectBytes = v.Int },
+	}, {
+		"local.disk.bytes", setting.Size(1, math.MaxInt64), "",
+		"The budget for log files on the local disk. Unset, it follows from the free space.",
+		func(s *Settings, v setting.Value) { s.LocalDiskBytes = v.Int },
+	}, {
+		"cache.bytes", setting.Size(1, math.MaxInt64), "256MiB",
+		"Memory for blocks and indexes that were read from the bucket.",
+		func(s *Settings, v setting.Value) { s.CacheBytes = v.Int },
+	}, {
+		"compaction.memory.bytes", setting.Size(1, math.MaxInt64), "128MiB",
+		"Memory for all compaction passes together.",
+		func(s *Settings, v setting.Value) { s.CompactionMemoryBytes = v.Int },
+	},
+}
+
+func setDataDir(s *Settings, v setting.Value) {
+	if len(v.List) > 0 {
+		s.DataDir = v.List[0]
+	}
+}
+
+// duration stops at a century, which can be added to any time without overflow.
+func duration(ms setting.Value) time.Duration {
+	const century = 100 * 365 * 24 * time.Hour
+	return time.Duration(min(max(ms.Int, 0), century.Milliseconds())) * time.Millisecond
+}
