@@ -1,0 +1,267 @@
+package objectstore_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firnlog/firn/internal/testkit/fakebucket"
+	"github.com/firnlog/firn/internal/testkit/peers"
+	"github.com/firnlog/firn/internal/vfs/memfs"
+	"github.com/firnlog/firn/objectstore"
+)
+
+// contract is what every back end does.
+var contract = []struct {
+	name string
+	run  func(*testing.T, objectstore.Bucket)
+}{
+	{"objects of any size come back as written", roundTrips},
+	{"a body is stored whole whatever its position", storesWholeBody},
+	{"a body that falls short stores nothing", refusesShortBody},
+	{"a missing key is not found", missesKeys},
+	{"ranges are exact or refused", readsRanges},
+	{"conditions guard an existing key", enforcesConditions},
+	{"of racing conditional writes one wins", hasOneWinner},
+	{"racing swaps lose no increment", countsExactly},
+	{"a listing is ordered and filtered", listsInOrder},
+	{"deleted keys are gone and can return", deletes},
+	{"an ended context has no effect", obeysContext},
+	{"concurrent probes pass and leave nothing", probes},
+}
+
+func runContract(t *testing.T, newBucket func(*testing.T) objectstore.Bucket) {
+	for _, c := range contract {
+		t.Run(c.name, func(t *testing.T) { c.run(t, newBucket(t)) })
+	}
+}
+
+func TestContractOnDisk(t *testing.T) {
+	t.Parallel()
+	runContract(t, func(t *testing.T) objectstore.Bucket { return open(t, "file://"+t.TempDir(), objectstore.Options{}) })
+}
+
+func TestContractOnMemfs(t *testing.T) {
+	t.Parallel()
+	runContract(t, func(t *testing.T) objectstore.Bucket { return onMemfs(t, memfs.New()) })
+}
+
+func TestContractOnFakeBucket(t *testing.T) {
+	t.Parallel()
+	runContract(t, func(*testing.T) objectstore.Bucket { return fakebucket.New() })
+}
+
+func TestContractOnFakeS3(t *testing.T) {
+	t.Parallel()
+	server := peers.FakeS3(t)
+	runContract(t, func(t *testing.T) objectstore.Bucket {
+		return open(t, server.NewBucket(t), objectstore.Options{Endpoint: server.Endpoint})
+	})
+}
+
+func TestContractOnMinIO(t *testing.T) {
+	t.Parallel()
+	server := peers.MinIO(t)
+	for name, newBucket := range map[string]func(testing.TB) string{"plain": server.NewBucket, "versioned": server.NewVersionedBucket} {
+		t.Run(name, func(t *testing.T) {
+			runContract(t, func(t *testing.T) objectstore.Bucket {
+				return open(t, newBucket(t)+"/some/prefix", objectstore.Options{Endpoint: server.Endpoint})
+			})
+		})
+	}
+}
+
+func roundTrips(t *testing.T, b objectstore.Bucket) {
+	for _, size := range []int{0, 1, 32 << 10, 32<<10 + 1, 3<<20 + 7} {
+		key, data := fmt.Sprintf("a b/ü+%%&=%d", size), noise(size)
+		if written, read := put(t, b, key, data, always), holds(t, b, key, data); written != read || read == "" {
+			t.Errorf("%d bytes were written as %q and read as %q", size, written, read)
+		}
+	}
+}
+
+func storesWholeBody(t *testing.T, b objectstore.Bucket) {
+	body := io.NewSectionReader(bytes.NewReader(text("..middle..")), 2, 6)
+	_, err := body.Seek(3, io.SeekStart)
+	succeeds(t, err)
+	_, err = b.Put(t.Context(), "k", body, always)
+	succeeds(t, err)
+	holds(t, b, "k", text("middle"))
+}
+
+func refusesShortBody(t *testing.T, b objectstore.Bucket) {
+	_, err := b.Put(t.Context(), "k", io.NewSectionReader(bytes.NewReader(text("short")), 0, 100), always)
+	failsUndecided(t, err)
+	lists(t, b, "")
+}
+
+func missesKeys(t *testing.T, b objectstore.Bucket) {
+	put(t, b, "dir/k", text("v"), always)
+	for _, key := range []string{"other", "dir", "dir/other", "dir/k/below", "no/such/dir"} {
+		failsWith(t, tryGet(t, b, key), objectstore.ErrNotFound)
+		failsWith(t, b.ReadAt(t.Context(), key, make([]byte, 1), 0), objectstore.ErrNotFound)
+	}
+}
+
+func readsRanges(t *testing.T, b objectstore.Bucket) {
+	data := noise(1000)
+	put(t, b, "k", data, always)
+	for _, r := range [][2]int{{0, 1}, {0, 1000}, {123, 456}, {999, 1}, {5000, 0}} {
+		p := make([]byte, r[1])
+		succeeds(t, b.ReadAt(t.Context(), "k", p, int64(r[0])))
+		if !bytes.HasPrefix(data[min(r[0], len(data)):], p) {
+			t.Errorf("%d bytes at %d differ", r[1], r[0])
+		}
+	}
+	for _, r := range [][2]int64{{0, 1001}, {999, 2}, {1000, 1}, {5000, 1}, {-1, 1}, {math.MaxInt64, 2}} {
+		failsWith(t, b.ReadAt(t.Context(), "k", make([]byte, r[1]), r[0]), objectstore.ErrRange)
+	}
+	put(t, b, "empty", nil, always)
+	failsWith(t, b.ReadAt(t.Context(), "empty", make([]byte, 1), 0), objectstore.ErrRange)
+}
+
+func enforcesConditions(t *testing.T, b objectstore.Bucket) {
+	for _, size := range []int{10, 100 << 10} {
+		key := strconv.Itoa(size)
+		one, two := noise(size), noise(size + 1)[:size]
+		first := put(t, b, key, one, absent)
+		failsWith(t, tryPut(t, b, key, two, absent), objectstore.ErrPrecondition)
+		holds(t, b, key, one)
+
+		second := put(t, b, key, two, match(first))
+		failsWith(t, tryPut(t, b, key, one, match(first)), objectstore.ErrPrecondition)
+		failsWith(t, tryPut(t, b, key, one, objectstore.Condition{Absent: true, Match: second}), objectstore.ErrPrecondition)
+		put(t, b, key, one, match(holds(t, b, key, two)))
+	}
+}
+
+func hasOneWinner(t *testing.T, b objectstore.Bucket) {
+	cond := absent
+	for round := range 5 {
+		var winners atomic.Int32
+		var winner atomic.Value
+		var g errgroup.Group
+		for writer := range 8 {
+			g.Go(func() error {
+				data := fmt.Appendf(nil, "%d in round %d", writer, round)
+				err := tryPut(t, b, "dir/k", data, cond)
+				if err == nil {
+					winners.Add(1)
+					winner.Store(data)
+				}
+				if errors.Is(err, objectstore.ErrPrecondition) {
+					return nil
+				}
+				return err
+			})
+		}
+		succeeds(t, g.Wait())
+		if winners.Load() != 1 {
+			t.Fatalf("round %d has %d winners", round, winners.Load())
+		}
+		cond = match(holds(t, b, "dir/k", winner.Load().([]byte)))
+	}
+}
+
+// increment adds one to the length of a record, n times.
+func increment(ctx context.Context, b objectstore.Bucket, n int) error {
+	r := objectstore.Record{Key: "dir/counter"}
+	for n > 0 {
+		var err error
+		switch r, err = r.Swap(ctx, b, append(slices.Clone(r.Data), '+')); {
+		case err == nil:
+			n--
+		case !errors.Is(err, objectstore.ErrConflict):
+			return err
+		}
+	}
+	return nil
+}
+
+func counted(t *testing.T, b objectstore.Bucket, want int) {
+	t.Helper()
+	r, err := objectstore.ReadRecord(t.Context(), b, "dir/counter")
+	succeeds(t, err)
+	if len(r.Data) != want || r.Revision != uint64(want) {
+		t.Fatalf("the count is %d at revision %d, want %d", len(r.Data), r.Revision, want)
+	}
+}
+
+func countsExactly(t *testing.T, b objectstore.Bucket) {
+	var g errgroup.Group
+	for range 4 {
+		g.Go(func() error { return increment(t.Context(), b, 5) })
+	}
+	succeeds(t, g.Wait())
+	counted(t, b, 20)
+}
+
+func listsInOrder(t *testing.T, b objectstore.Bucket) {
+	// In bytes, '-' and '.' come before '/', and '0' after it.
+	keys := []string{"a-1", "a.b", "a/1", "a/10/x", "a/2", "a0", "b"}
+	for _, key := range slices.Backward(keys) {
+		put(t, b, key, text(key), always)
+	}
+	lists(t, b, "", keys...)
+	lists(t, b, "a", keys[:6]...)
+	lists(t, b, "a/", "a/1", "a/10/x", "a/2")
+	lists(t, b, "a/1", "a/1", "a/10/x")
+	lists(t, b, "b/")
+	lists(t, b, "c/d/")
+	for o, err := range b.List(t.Context(), "a/10") {
+		if err != nil || o.Size != int64(len(o.Key)) {
+			t.Errorf("got %+v, %v", o, err)
+		}
+	}
+	for range b.List(t.Context(), "a/") {
+		break // the runtime panics if the listing goes on
+	}
+}
+
+func deletes(t *testing.T, b objectstore.Bucket) {
+	for _, key := range []string{"a/1", "a/1", "a/10", "a/2", "b/c/d", "e"} {
+		put(t, b, key, text(key), always)
+	}
+	succeeds(t, b.Delete(t.Context()))
+	succeeds(t, b.Delete(t.Context(), "b/c/d", "a/1", "missing", "a/1", "a", "e/below"))
+	lists(t, b, "", "a/10", "a/2", "e")
+	failsWith(t, tryGet(t, b, "a/1"), objectstore.ErrNotFound)
+	put(t, b, "b/c/d", text("again"), absent)
+	holds(t, b, "b/c/d", text("again"))
+}
+
+func obeysContext(t *testing.T, b objectstore.Bucket) {
+	put(t, b, "k", text("v"), always)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := b.Put(ctx, "k", objectstore.Bytes(nil), always)
+	failsWith(t, err, context.Canceled)
+	_, _, err = b.Get(ctx, "k")
+	failsWith(t, err, context.Canceled)
+	failsWith(t, b.ReadAt(ctx, "k", make([]byte, 1), 0), context.Canceled)
+	failsWith(t, b.Delete(ctx, "k"), context.Canceled)
+	err = nil
+	for _, err = range b.List(ctx, "") {
+		failsWith(t, err, context.Canceled)
+	}
+	failsWith(t, err, context.Canceled)
+	holds(t, b, "k", text("v"))
+}
+
+func probes(t *testing.T, b objectstore.Bucket) {
+	var g errgroup.Group
+	for range 4 {
+		g.Go(func() error { return objectstore.Probe(t.Context(), b) })
+	}
+	succeeds(t, g.Wait())
+	lists(t, b, "")
+}
