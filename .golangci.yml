@@ -105,3 +105,7 @@ linters:
       - path: _test\.go$
         linters: [errcheck]
         text: '\.Close` is not checked'
+      # A deferred Close is of something read. What is written is synced and
+      # closed on the main path, where the error is checked.
+      - source: '^\s*defer .*\.Close\(\)$'
+        linters: [errcheck]
