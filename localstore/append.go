@@ -1,0 +1,175 @@
+package localstore
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/internal/vfs"
+)
+
+// An index entry has 31 bits for a position, and for an offset past the base.
+const (
+	maxSegmentBytes   = math.MaxInt32
+	maxRelativeOffset = math.MaxInt32
+)
+
+var errNotABatch = errors.New("the bytes are not one record batch")
+
+// Append places b at the end of the log, changing its base offset and epoch
+// in place, and writes it. b is the caller's again on return. The Commit is
+// done once b is durable.
+//
+// Append waits for no sync, unless so many logs await one that they would use
+// up the directory's open files.
+func (h *Head) Append(b record.Batch) (*Commit, error) {
+	if len(b) < record.HeaderSize || b.Size() != len(b) || b.LastOffset() < b.BaseOffset() {
+		return nil, h.wrap("append to", errNotABatch)
+	}
+	h.dir.files.awaitRoom()
+	h.writing.enter()
+	defer h.writing.leave()
+	commit, err := h.append(b)
+	if err != nil {
+		return nil, h.wrap("append to", err)
+	}
+	h.dir.metrics.appended.Add(context.Background(), int64(len(b)))
+	return commit, nil
+}
+
+func (h *Head) append(b record.Batch) (*Commit, error) {
+	h.mu.Lock()
+	if err := h.usable(); err != nil {
+		h.mu.Unlock()
+		return nil, err
+	}
+	now, limits := clock.Now(), h.limits
+	b.Place(h.bounds.Next, h.epoch)
+	s := h.active()
+	if s == nil || !s.fits(b, limits) {
+		h.seal()
+		s = newSegment(h, h.bounds.Next, now)
+		h.segments = append(h.segments, s)
+	}
+	position := s.written.Bytes
+	h.mu.Unlock()
+
+	log, err := h.openForWrite(s, position == 0)
+	if err == nil {
+		defer s.unpin()
+		if _, err = log.WriteAt(b, position); err == nil {
+			err = s.index.add(b, limits.IndexIntervalBytes)
+		}
+	}
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err != nil {
+		h.fail(err)
+	}
+	if h.failure != nil { // a sync may have failed during the write
+		return nil, h.failure
+	}
+	s.written.add(b)
+	s.written.LastAppend = max(s.written.LastAppend, now)
+	h.bounds.Next = b.NextOffset()
+	h.bounds.Bytes += int64(len(b))
+	h.dir.used.Add(int64(len(b)))
+	commit := h.join(s, log)
+	if s.written.Bytes >= limits.bytes() {
+		h.seal()
+	} else if position == 0 {
+		h.roller.Wake()
+	}
+	return commit, nil
+}
+
+// openForWrite returns the log of s, pinned.
+//
+// A new head starts in scratch, and its first sync moves it into place. So no
+// crash leaves a head without a state file, and Append need not wait for one.
+func (h *Head) openForWrite(s *segment, isNew bool) (vfs.File, error) {
+	if !isNew {
+		return s.pin()
+	}
+	if h.path == "" {
+		h.path = h.dir.scratchPath(h.name)
+		if err := vfs.RemoveAll(h.dir.fs, h.path); err != nil {
+			return nil, err
+		}
+		if err := h.dir.fs.Mkdir(h.path); err != nil {
+			return nil, err
+		}
+	}
+	return s.create()
+}
+
+func (l Limits) bytes() int64 {
+	if l.SegmentBytes <= 0 {
+		return maxSegmentBytes
+	}
+	return min(l.SegmentBytes, maxSegmentBytes)
+}
+
+func (s *segment) fits(b record.Batch, l Limits) bool {
+	return s.written.Bytes+int64(len(b)) <= l.bytes() && b.LastOffset()-s.base <= maxRelativeOffset
+}
+
+// active returns the segment that takes writes, or nil. The caller holds mu.
+func (h *Head) active() *segment {
+	if n := len(h.segments); n > 0 && !h.segments[n-1].sealed {
+		return h.segments[n-1]
+	}
+	return nil
+}
+
+// seal ends writes to the active segment, which the next sync then closes.
+// The caller holds writing and mu.
+func (h *Head) seal() {
+	if s := h.active(); s != nil {
+		s.sealed = true
+		h.startSyncing()
+	}
+}
+
+// Roll closes the active segment. When it returns, all that was written
+// before the call is in closed segments.
+func (h *Head) Roll() error {
+	h.writing.enter()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	err := h.usable()
+	if err == nil {
+		h.seal()
+	}
+	h.writing.leave()
+
+	failures, end := h.commits.failures, h.bounds.Next
+	for err == nil && h.closed < len(h.segments) && h.segments[h.closed].base < end {
+		if h.commits.progress.Wait(); h.commits.failures != failures {
+			err = h.commits.lastFailure // Repair may have cleared h.failure already
+		}
+	}
+	return h.wrap("roll", err)
+}
+
+// rollIfOld seals a segment SegmentMs after its first append. It first lets
+// the previous one close, which wakes it again: each roll costs a sync, so
+// rolling faster than the disk syncs would build a backlog without end.
+func (h *Head) rollIfOld(context.Context) (due int64, err error) {
+	h.writing.enter()
+	defer h.writing.leave()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.active()
+	if s == nil || h.usable() != nil || h.limits.SegmentMs <= 0 || h.segments[h.closed] != s {
+		return clock.Never, nil
+	}
+	if due := clock.Add(s.firstAppend, h.limits.SegmentMs); due > clock.Now() {
+		return due, nil
+	}
+	h.seal()
+	return clock.Never, nil
+}
