@@ -148,9 +148,12 @@ func (c *Catalog) Delete(id uid.ID, now int64) error {
 	return nil
 }
 
-// Forget drops the mark of a deleted topic that has no objects left.
-func (c *Catalog) Forget(id uid.ID) {
+// Forget drops the mark of a deleted topic that has no objects left, and
+// reports whether there was one.
+func (c *Catalog) Forget(id uid.ID) bool {
+	before := len(c.Deleted)
 	c.Deleted = slices.DeleteFunc(c.Deleted, func(d Deletion) bool { return d.ID == id })
+	return len(c.Deleted) < before
 }
 
 func (c *Catalog) put(t *Topic) {

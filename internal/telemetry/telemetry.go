@@ -60,6 +60,27 @@ func (m Meter) Gauge(name, unit, help string, read func(observe func(int64, ...a
 		})))
 }
 
+// maxNamed bounds the partitions that one Troubled gauge names.
+const maxNamed = 100
+
+// Troubled declares a gauge with a series for each partition and kind of work
+// that read reports. Past a limit, they are counted under the partition "*".
+func (m Meter) Troubled(name, help string, read func(report func(partition, work string))) {
+	m.Gauge(name, "{partition}", help, func(observe func(int64, ...attribute.KeyValue)) {
+		named, others := 0, map[string]int64{}
+		read(func(partition, work string) {
+			if named++; named > maxNamed {
+				others[work]++
+				return
+			}
+			observe(1, attribute.String("partition", partition), attribute.String("work", work))
+		})
+		for work, n := range others {
+			observe(n, attribute.String("partition", "*"), attribute.String("work", work))
+		}
+	})
+}
+
 // checked relies on the SDK returning a usable instrument beside any error.
 func checked[T any](instrument T, err error) T {
 	if err != nil {

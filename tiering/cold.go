@@ -1,0 +1,129 @@
+package tiering
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/firnlog/firn/internal/format"
+	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/objectstore"
+	"github.com/firnlog/firn/tiering/internal/blockcache"
+	"github.com/firnlog/firn/tiering/internal/segfile"
+)
+
+// directoryPiece numbers a segment's footer, and a key index's head, in the
+// cache. Blocks count from zero.
+const directoryPiece = -1
+
+// readCold adds batches from one block of s, if the block is in memory.
+func (l *Log) readCold(r *reading, s Segment) error {
+	cache := l.node.cache
+	// A reader that has something to go on with need not have room kept for it.
+	get := cache.Poll
+	if r.size > 0 {
+		get = func(p blockcache.Piece) ([]byte, error) {
+			if data := cache.Prefetch(p); data != nil {
+				return data, nil
+			}
+			return nil, blockcache.ErrPending
+		}
+	}
+
+	directory := l.footerPiece(s)
+	footer, err := get(directory)
+	if err != nil {
+		return err
+	}
+	cache.Served(directory.Key)
+	block := l.blockPiece(s, footer, segfile.Footer(footer).Find(r.offset))
+	data, err := get(block)
+	if err != nil {
+		return err
+	}
+
+	var from, to int
+	next := r.offset
+	for to < len(data) {
+		b, _, err := record.Cut(data[to:])
+		if err != nil {
+			return fmt.Errorf("%s: %w", l.prefix+s.Name, err)
+		}
+		if b.NextOffset() <= r.offset {
+			from += len(b)
+		} else if size := to + len(b) - from; r.size+size <= r.room || from == to && r.take(size) {
+			next = b.NextOffset()
+		} else {
+			break
+		}
+		to += len(b)
+	}
+	if to > from {
+		r.add(part{data: data[from:to]}, to-from)
+		r.offset = next
+		cache.Served(block.Key)
+	}
+	return nil
+}
+
+func (l *Log) footerPiece(s Segment) blockcache.Piece {
+	return l.piece(s.Name, directoryPiece, s.Bytes, s.FooterBytes, func(stored []byte) ([]byte, error) {
+		return segfile.Open(stored, s.Bytes, s.End)
+	})
+}
+
+func (l *Log) blockPiece(s Segment, footer segfile.Footer, i int) blockcache.Piece {
+	block := footer.Block(i)
+	return l.piece(s.Name, i, block.Position, block.Size, func(data []byte) ([]byte, error) { return data, block.Verify(data) })
+}
+
+// piece describes a range of an object to the cache, which keeps what open
+// makes of the bytes.
+func (l *Log) piece(name string, number int, position, size int64, open func([]byte) ([]byte, error)) blockcache.Piece {
+	return blockcache.Piece{
+		Key: blockcache.Key{Object: l.prefix + name, Piece: number}, Size: size, Directory: number == directoryPiece,
+		Arrived: l.watchers.wake,
+		Load: func(ctx context.Context) ([]byte, error) {
+			data := make([]byte, size)
+			if err := l.readObject(ctx, name, data, position); err != nil {
+				return nil, err
+			}
+			data, err := open(data)
+			if err != nil {
+				return nil, l.damaged(ctx, name, err)
+			}
+			return data, nil
+		},
+	}
+}
+
+// readObject fills p from an object that some manifest of the log has named.
+// If that has been replaced since, the error is ErrStale.
+func (l *Log) readObject(ctx context.Context, name string, p []byte, position int64) error {
+	err := l.node.Bucket.ReadAt(ctx, l.prefix+name, p, position)
+	if !errors.Is(err, objectstore.ErrNotFound) && !errors.Is(err, objectstore.ErrRange) {
+		return err
+	}
+	if o, _ := parseObjectName(name); l.Err() != nil || !l.manifest.Load().names(o) {
+		return fmt.Errorf("%w: %s has been replaced", ErrStale, name)
+	}
+	return l.damaged(ctx, name, format.Corruptf("the manifest names it, but: %v", err))
+}
+
+// damaged reports an object that is not what the manifest says.
+func (l *Log) damaged(ctx context.Context, name string, err error) error {
+	err = fmt.Errorf("object %s: %w", l.prefix+name, err)
+	l.node.metrics.damaged.Add(ctx, 1)
+	l.node.metrics.damageLog.Do(func() { l.logger.Error("an object in the bucket is damaged", "error", err) })
+	return err
+}
+
+// forget drops all of a segment from the cache.
+func (l *Log) forget(s Segment) {
+	for i := directoryPiece; i < s.Blocks; i++ {
+		l.node.cache.Forget(blockcache.Key{Object: l.prefix + s.Name, Piece: i})
+	}
+	if s.Keys != nil {
+		l.forget(Segment{Name: s.Keys.Name})
+	}
+}

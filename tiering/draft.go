@@ -1,0 +1,154 @@
+package tiering
+
+import (
+	"context"
+	"io"
+	"iter"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/objectstore"
+	"github.com/firnlog/firn/tiering/internal/segfile"
+)
+
+// A draft is a segment whose batches are on the disk, on its way to the bucket.
+type draft struct {
+	Segment
+	footer *segfile.Builder
+}
+
+func (l *Log) newDraft() *draft {
+	return &draft{Segment: Segment{MaxTimestamp: -1}, footer: l.node.layout.NewBuilder()}
+}
+
+func (d *draft) add(b record.Batch) {
+	if d.Bytes == 0 {
+		d.Base = b.BaseOffset()
+	}
+	d.End = b.NextOffset()
+	d.Records += int64(b.Count())
+	d.Bytes += int64(len(b))
+	d.MaxTimestamp = max(d.MaxTimestamp, b.MaxTimestamp())
+	d.footer.Add(b)
+}
+
+// A shipment is the objects that are written for one commit. They are safe
+// from the sweeper until done.
+type shipment struct {
+	log *Log
+
+	mu     sync.Mutex
+	names  []string
+	failed bool // some PUT may have left an orphan
+}
+
+// put writes one object under a new name.
+func (s *shipment) put(ctx context.Context, base int64, suffix string, body *io.SectionReader) (string, error) {
+	l := s.log
+	name := newObjectName(base, l.epoch, suffix)
+	l.sweeper.begin(name)
+	_, err := l.node.Bucket.Put(ctx, l.prefix+name, body, objectstore.Condition{})
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.names, s.failed = append(s.names, name), s.failed || err != nil
+	return name, err
+}
+
+// putSegment writes a draft, whose batches body holds, and beside it a key
+// index from batches, unless that is nil. A segment that cannot be indexed now
+// goes without: durability must not wait for that.
+func (s *shipment) putSegment(ctx context.Context, d *draft, body []sized, batches iter.Seq2[record.Batch, error]) (Segment, error) {
+	segment, footer := d.Segment, d.footer.Finish()
+	segment.FooterBytes, segment.Blocks = int64(len(footer)), d.footer.Blocks()
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		segment.Name, err = s.put(ctx, d.Base, segmentSuffix, concat(append(body, objectstore.Bytes(footer))))
+		return err
+	})
+	if batches != nil && s.log.node.Indexer != nil {
+		group.Go(func() (err error) {
+			if segment.Keys, err = s.putIndex(ctx, d.Segment, batches); err != nil && ctx.Err() == nil {
+				s.log.logger.Warn("a segment was stored without its key index", "base", d.Base, "error", err)
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	return segment, err
+}
+
+func (s *shipment) putIndex(ctx context.Context, segment Segment, batches iter.Seq2[record.Batch, error]) (*KeyIndex, error) {
+	var index KeyIndex
+	err := s.log.node.Indexer(ctx, s.log.Topic(), segment, batches, func(data []byte, summary KeyIndex) (err error) {
+		index = summary
+		index.Bytes = int64(len(data))
+		index.Name, err = s.put(ctx, segment.Base, indexSuffix, objectstore.Bytes(data))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &index, nil
+}
+
+// done hands the objects over: to the manifest if their commit is known to have
+// landed, and otherwise to the sweeper, which will find out.
+func (s *shipment) done(committed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.names) == 0 {
+		return
+	}
+	l := s.log
+	l.sweeper.end(s.names)
+	m := l.manifest.Load()
+	for _, name := range s.names {
+		// A trim may have passed an object before its commit.
+		o, _ := parseObjectName(name)
+		committed = committed && m.names(o)
+	}
+	if !committed || s.failed {
+		l.sweeper.suspect()
+		l.chores.sweep.Wake()
+	}
+	s.names = nil
+}
+
+type sized interface {
+	io.ReaderAt
+	Size() int64
+}
+
+// pieces reads its elements as one.
+type pieces []sized
+
+func concat(p pieces) *io.SectionReader {
+	var size int64
+	for _, piece := range p {
+		size += piece.Size()
+	}
+	return io.NewSectionReader(p, 0, size)
+}
+
+func (p pieces) ReadAt(b []byte, off int64) (n int, err error) {
+	for _, piece := range p {
+		if off >= piece.Size() {
+			off -= piece.Size()
+			continue
+		}
+		want := int(min(int64(len(b)-n), piece.Size()-off))
+		got, err := piece.ReadAt(b[n:n+want], off)
+		if n += got; got < want {
+			return n, err
+		}
+		if n == len(b) {
+			return n, nil
+		}
+		off = 0
+	}
+	return n, io.EOF
+}

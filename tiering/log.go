@@ -1,0 +1,164 @@
+package tiering
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/topicconfig"
+	"github.com/firnlog/firn/localstore"
+)
+
+// A Log is one partition across both tiers. It is safe for concurrent use.
+//
+// It only composes: each concern has its own type, state and lock, and they
+// meet in the manifest and the head.
+type Log struct {
+	node      *node
+	name      string
+	partition int32
+	prefix    string // of its objects
+	epoch     int32
+	logger    *slog.Logger
+
+	settings atomic.Pointer[settings]
+	manifest *manifestRegister
+	head     *localstore.Head
+	life     lifecycle
+	watchers watchers
+
+	appender appender
+	streams  streams
+	sweeper  sweeper
+	chores   chores
+}
+
+// settings are a topic as the catalog has it, with its effective config.
+type settings struct {
+	topic  *catalog.Topic
+	config *topicconfig.Config
+}
+
+// Name returns "topic-partition".
+func (l *Log) Name() string { return l.name }
+
+// Topic returns the log's topic.
+func (l *Log) Topic() *catalog.Topic { return l.settings.Load().topic }
+
+// Partition returns the log's number in its topic.
+func (l *Log) Partition() int32 { return l.partition }
+
+// Config returns the topic's effective config, which the caller must not change.
+func (l *Log) Config() *topicconfig.Config { return l.settings.Load().config }
+
+// Err returns why the log no longer serves, or nil if it does.
+func (l *Log) Err() error { return l.life.stopped() }
+
+// Offsets are the landmarks of a log.
+type Offsets struct {
+	Start      int64 // the first that can be read
+	LocalStart int64 // the first that is read from the disk
+	Uploaded   int64 // the first that is not in the bucket
+	End        int64 // the first that is not durable: the high watermark
+}
+
+// Offsets returns the log's landmarks.
+func (l *Log) Offsets() Offsets {
+	m, head := l.view()
+	return Offsets{Start: m.Start, LocalStart: localStart(m, head), Uploaded: m.End, End: head.Durable}
+}
+
+// LocalBytes returns the size of the batches on this disk.
+func (l *Log) LocalBytes() int64 { return l.head.Bounds().Bytes }
+
+// view returns a manifest and the bounds of a head that together leave no gap:
+// the head is evicted only below what a published manifest covers.
+func (l *Log) view() (*Manifest, localstore.Bounds) {
+	for {
+		m, head := l.manifest.Load(), l.head.Bounds()
+		if m == l.manifest.Load() {
+			return m, head
+		}
+	}
+}
+
+// localStart returns the offset from which the head may be read. Below the
+// manifest's end, the manifest wins.
+func localStart(m *Manifest, head localstore.Bounds) int64 {
+	return max(m.Start, m.intactFrom, head.Start)
+}
+
+// Flush closes the active segment, and returns once all that was appended
+// before the call is in the bucket and retention has been applied.
+func (l *Log) Flush(ctx context.Context) error {
+	if err := l.head.Roll(); err != nil {
+		return l.explain(err)
+	}
+	if err := l.chores.upload.Run(ctx); err != nil {
+		return l.explain(err)
+	}
+	return l.explain(l.chores.retain.Run(ctx))
+}
+
+// Tidy returns once the local copies and the objects that the manifest has
+// dropped are deleted.
+func (l *Log) Tidy(ctx context.Context) error {
+	return l.explain(errors.Join(l.chores.evict.Run(ctx), l.chores.sweep.Run(ctx)))
+}
+
+// explain names the log in an error. If the log has stopped, that is the cause.
+func (l *Log) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if stopped := l.life.stopped(); stopped != nil {
+		return stopped
+	}
+	return fmt.Errorf("%s: %w", l.name, err)
+}
+
+func (l *Log) configure(s *settings) {
+	l.settings.Store(s)
+	l.head.SetLimits(l.node.headLimits(s.config))
+	l.changed()
+}
+
+// changed wakes whatever works from the manifest or the config.
+func (l *Log) changed() {
+	l.chores.retain.Wake()
+	l.chores.evict.Wake()
+	l.node.OnChange(l)
+}
+
+// onPublish sees every revision of the manifest after the claim.
+func (l *Log) onPublish(prev, next *Manifest) {
+	if err := l.owns(next); err != nil {
+		l.halt(err)
+		return
+	}
+	if l.sweeper.unpublished(prev, next) {
+		l.chores.sweep.Wake()
+	}
+	if next.End > prev.End {
+		l.node.disk.uploaded()
+	}
+	l.changed()
+}
+
+func (l *Log) onHeadEvent(e localstore.Event) {
+	if !l.life.started.Load() {
+		return
+	}
+	switch e {
+	case localstore.Synced:
+		l.watchers.wake()
+	case localstore.Closed:
+		l.chores.upload.Wake()
+		l.chores.retain.Wake()
+	case localstore.Failed:
+		l.chores.repair.Wake()
+	}
+}

@@ -1,0 +1,66 @@
+package tiering
+
+import (
+	"golang.org/x/sync/semaphore"
+
+	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/internal/topicconfig"
+	"github.com/firnlog/firn/localstore"
+	"github.com/firnlog/firn/tiering/internal/blockcache"
+	"github.com/firnlog/firn/tiering/internal/segfile"
+)
+
+const (
+	// maxSegmentRecords bounds the memory that indexing a segment takes. The
+	// batch that reaches it is the segment's last.
+	maxSegmentRecords = 1 << 20
+	// minDerivedRollMs keeps a tiny retention or deadline from closing a segment
+	// at every append.
+	minDerivedRollMs = 250
+	// joinShare is the part of a retention limit or a lag that one joined
+	// segment may span, and so how much joining can blur that limit.
+	joinShare = 8
+)
+
+// node is what the logs of one broker share.
+type node struct {
+	Config
+	dir     *localstore.Dir
+	tenure  *tenure
+	disk    *budget
+	cache   *blockcache.Cache
+	layout  segfile.Layout
+	uploads *semaphore.Weighted // a slot for each object on its way from a head
+	metrics metrics
+}
+
+// headLimits returns when a topic's segments close. Nothing can be done to a
+// record before that, so every time limit on the record bounds it too.
+func (n *node) headLimits(c *topicconfig.Config) localstore.Limits {
+	ms := min(c.SegmentMs, max(n.UploadMaxLag.Milliseconds(), 1))
+	bound := func(applies bool, limit int64) {
+		if applies && limit >= 0 {
+			ms = min(ms, max(limit, minDerivedRollMs))
+		}
+	}
+	bound(c.Delete, c.RetentionMs)
+	bound(true, c.LocalRetentionMs)
+	bound(c.Compact, max(c.MaxCompactionLagMs-c.MinCompactionLagMs, 0)/2)
+	return localstore.Limits{SegmentBytes: min(c.SegmentBytes, n.disk.limit/4), SegmentMs: ms, IndexIntervalBytes: c.IndexIntervalBytes}
+}
+
+// joinable reports whether a segment of this extent may be made from smaller
+// ones. Retention removes whole segments, so they stay small beside its limits.
+func (n *node) joinable(s Segment, c *topicconfig.Config) bool {
+	if s.Bytes > n.layout.BatchBytes || s.Records > maxSegmentRecords {
+		return false
+	}
+	if !c.Delete {
+		return true
+	}
+	return (c.RetentionBytes < 0 || s.Bytes <= c.RetentionBytes/joinShare) &&
+		(c.RetentionMs < 0 || s.LastAppend-s.FirstAppend <= c.RetentionMs/joinShare)
+}
+
+// producerHorizon returns the time before which producers have expired.
+func (n *node) producerHorizon() int64 { return clock.Now() - n.ProducerExpiry.Milliseconds() }

@@ -1,0 +1,118 @@
+package tiering
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"strconv"
+
+	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/uid"
+	"github.com/firnlog/firn/localstore"
+)
+
+// A Segment describes one immutable object of batches.
+type Segment struct {
+	Name string `json:"name"`
+	// Base is the base offset of its first batch, and End the offset after its
+	// last record.
+	Base    int64 `json:"base"`
+	End     int64 `json:"end"`
+	Records int64 `json:"records"`
+	// Bytes is the size of the batches, which FooterBytes follow.
+	Bytes       int64 `json:"bytes"`
+	FooterBytes int64 `json:"footer_bytes"`
+	Blocks      int   `json:"blocks"`
+
+	// MaxTimestamp is by the producers' clocks. FirstAppend and LastAppend
+	// bound the broker's time at which the records arrived.
+	MaxTimestamp int64 `json:"max_timestamp"`
+	FirstAppend  int64 `json:"first_append"`
+	LastAppend   int64 `json:"last_append"`
+
+	Keys *KeyIndex `json:"keys,omitempty"`
+}
+
+// A KeyIndex describes a segment's companion object. Tiering stores and deletes
+// it with the segment, and leaves its meaning to the Indexer.
+type KeyIndex struct {
+	Name  string `json:"name"`
+	Bytes int64  `json:"bytes"`
+	// HeadBytes is the size of the first part, which is worth caching.
+	HeadBytes int64 `json:"head_bytes"`
+	Entries   int64 `json:"entries"`
+	// Tombstones holds the offsets of the first and the last, if there is one.
+	Tombstones *[2]int64 `json:"tombstones,omitempty"`
+}
+
+// Join returns the extent that s and the later segment next cover together.
+func (s Segment) Join(next Segment) Segment {
+	return Segment{
+		Base: s.Base, End: next.End, Records: s.Records + next.Records, Bytes: s.Bytes + next.Bytes,
+		MaxTimestamp: max(s.MaxTimestamp, next.MaxTimestamp),
+		FirstAppend:  min(s.FirstAppend, next.FirstAppend),
+		LastAppend:   max(s.LastAppend, next.LastAppend),
+	}
+}
+
+// age is the time from which retention counts. As in Kafka that is the newest
+// timestamp, but no producer's clock can push it past the broker's.
+func (s Segment) age() int64 {
+	if s.MaxTimestamp < 0 {
+		return s.LastAppend
+	}
+	return min(s.MaxTimestamp, s.LastAppend)
+}
+
+func (s Segment) objects() []string {
+	if s.Keys == nil {
+		return []string{s.Name}
+	}
+	return []string{s.Name, s.Keys.Name}
+}
+
+// extent describes the part of a head segment that lies at or past an offset.
+// The size of a part is estimated.
+func extent(s localstore.SegmentInfo, from int64) Segment {
+	base := max(s.Base, from)
+	return Segment{
+		Base: base, End: s.End, Records: s.End - base,
+		Bytes:        int64(float64(s.Bytes) * (float64(s.End-base) / float64(s.End-s.Base))),
+		MaxTimestamp: s.MaxTimestamp, FirstAppend: s.FirstAppend, LastAppend: s.LastAppend,
+	}
+}
+
+const (
+	manifestName  = "manifest"
+	segmentSuffix = ".seg"
+	indexSuffix   = ".keys"
+)
+
+func partitionPrefix(topic uid.ID, partition int32) string {
+	return catalog.TopicPrefix(topic) + strconv.Itoa(int(partition)) + "/"
+}
+
+// newObjectName returns a name that has never been used. The epoch in it tells
+// a sweeper whether the writer can still commit the object.
+func newObjectName(base int64, epoch int32, suffix string) string {
+	return fmt.Sprintf("%020d-%d-%016x%s", base, epoch, rand.Uint64(), suffix)
+}
+
+type objectName struct {
+	name  string
+	base  int64
+	epoch int32
+}
+
+var objectNamePattern = regexp.MustCompile(`^(\d{20})-(\d{1,10})-[0-9a-f]{16}\.(?:seg|keys)$`)
+
+// parseObjectName recognises the names that newObjectName gives, and no others.
+func parseObjectName(name string) (objectName, bool) {
+	match := objectNamePattern.FindStringSubmatch(name)
+	if match == nil {
+		return objectName{}, false
+	}
+	base, baseErr := strconv.ParseInt(match[1], 10, 64)
+	epoch, epochErr := strconv.ParseInt(match[2], 10, 32)
+	return objectName{name, base, int32(epoch)}, baseErr == nil && epochErr == nil
+}

@@ -1,0 +1,154 @@
+// Package tiering keeps each partition as one log across the local disk and the
+// bucket. It alone writes manifests and deletes segments.
+//
+// It promises that:
+//
+//   - Readers see only durable records, and the same ones from either tier.
+//   - An object is uploaded, then committed, then evicted; and unpublished, then
+//     deleted. A manifest never names a missing object.
+//   - After a clean Close the bucket alone is enough.
+//   - An owner that finds a later epoch, or a manifest that it cannot read,
+//     stops and deletes nothing.
+//
+// It knows nothing of keys: a key index is an opaque companion of a segment.
+package tiering
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/telemetry"
+	"github.com/firnlog/firn/internal/uid"
+	"github.com/firnlog/firn/localstore"
+	"github.com/firnlog/firn/objectstore"
+	"github.com/firnlog/firn/tiering/internal/blockcache"
+	"github.com/firnlog/firn/tiering/internal/segfile"
+)
+
+// A Store is the topics of one broker. It is safe for concurrent use.
+type Store struct {
+	node        *node
+	catalog     *catalog.Register
+	partitions  *partitions
+	purger      *purger
+	producerIDs *producerIDs
+}
+
+// Open locks the data directory, takes the bucket and opens every partition. A
+// partition that is damaged does not fail it, but stays stopped.
+func Open(ctx context.Context, c Config) (*Store, error) {
+	c, err := c.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	dir, err := localstore.OpenDir(c.FS, c.DataDir, localstore.Options{Logger: c.Logger, Meter: c.Meter})
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{node: &node{Config: c, dir: dir, uploads: semaphore.NewWeighted(width)}}
+	if err := s.open(ctx); err != nil {
+		return nil, errors.Join(err, s.shut())
+	}
+	return s, nil
+}
+
+func (s *Store) open(ctx context.Context) (err error) {
+	n, meter := s.node, telemetry.For(s.node.Meter)
+	if err := objectstore.Probe(ctx, n.Bucket); err != nil {
+		return err
+	}
+	if s.catalog, err = catalog.Open(ctx, n.Bucket, n.dir.Identity().Cluster); err != nil {
+		return err
+	}
+	if n.tenure, err = beginTenure(ctx, n.Config, n.dir, s.Catalog().ClusterID); err != nil {
+		return err
+	}
+	// The last broker may have written it while this one was being admitted.
+	if err := s.catalog.Refresh(ctx); err != nil {
+		return err
+	}
+	if n.cache, err = blockcache.New(n.CacheBytes, meter); err != nil {
+		return err
+	}
+	if n.disk, err = newBudget(n.dir, n.Config, s.Logs); err != nil {
+		return err
+	}
+	n.layout = segfile.NewLayout(min(n.ObjectBytes, n.disk.limit/4))
+	s.producerIDs = newProducerIDs(s.catalog)
+	s.purger = newPurger(n, s.catalog)
+	s.partitions = newPartitions(n, s.catalog, s.purger.closed)
+	n.metrics = newMetrics(meter, s)
+
+	s.catalog.OnPublish(func(_, _ *catalog.Catalog) { s.partitions.task.Wake() })
+	n.tenure.guard(n.Config, s.partitions.halt)
+	if err := s.partitions.settle(ctx); err != nil {
+		return err
+	}
+	n.disk.uploaded()
+	return nil
+}
+
+// Close uploads everything and releases the bucket, so that any data directory
+// may use it next. It waits through an outage until ctx ends. If it fails, the
+// store is closed all the same, and its directory still holds the rest.
+func (s *Store) Close(ctx context.Context) error {
+	s.partitions.task.Stop()
+	s.purger.task.Stop()
+	err := s.node.tenure.check()
+	if err == nil {
+		err = s.partitions.release(ctx)
+	}
+	if err == nil {
+		err = s.node.tenure.setState(ctx, catalog.Stopped)
+	}
+	if err != nil && !errors.Is(err, ErrReplaced) {
+		err = fmt.Errorf("the bucket was not released, so keep %s and start on it again: %w", s.node.DataDir, err)
+	}
+	return errors.Join(err, s.shut())
+}
+
+// shut frees whatever has been opened. It makes no request.
+func (s *Store) shut() error {
+	var err error
+	if s.node.tenure != nil {
+		s.node.tenure.close()
+	}
+	if s.partitions != nil {
+		err = s.partitions.close()
+		s.purger.task.Stop()
+		s.node.disk.relief.Stop()
+	}
+	if s.node.cache != nil {
+		s.node.cache.Close()
+	}
+	if s.catalog != nil {
+		s.catalog.Close()
+	}
+	return errors.Join(err, s.node.dir.Close())
+}
+
+// Replaced is closed when another broker has taken the bucket. Every log has
+// stopped by then, and all that is left to do is Close.
+func (s *Store) Replaced() <-chan struct{} { return s.node.tenure.replaced }
+
+// Catalog returns the current catalog, which the caller must not change.
+func (s *Store) Catalog() *catalog.Catalog { return s.catalog.Load() }
+
+// Log returns a partition that is serving.
+func (s *Store) Log(topic uid.ID, partition int32) (*Log, error) {
+	t := s.Catalog().TopicByID(topic)
+	if t == nil || partition < 0 || partition >= t.Partitions {
+		return nil, ErrUnknownPartition
+	}
+	return s.partitions.get(topic, partition)
+}
+
+// Logs returns the partitions that have been opened, in no order.
+func (s *Store) Logs() []*Log { return s.partitions.logs() }
+
+// NextProducerID returns an id that the cluster has never given out.
+func (s *Store) NextProducerID(ctx context.Context) (int64, error) { return s.producerIDs.take(ctx) }

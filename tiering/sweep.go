@@ -1,0 +1,177 @@
+package tiering
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/firnlog/firn/internal/clock"
+)
+
+const (
+	// maxGarbage bounds the segments that are remembered while the bucket
+	// refuses to delete them. A listing finds the rest.
+	maxGarbage = 4096
+	// lateWrite is how long after its writer gave up a PUT is looked for.
+	lateWrite = 5 * time.Minute
+)
+
+// sweeper knows which of a log's objects may be deleted. Nothing else deletes one.
+type sweeper struct {
+	mu       sync.Mutex
+	inFlight map[string]struct{} // objects that may yet be committed
+	garbage  []Segment           // unpublished for certain; only Name, Blocks and Keys matter
+	list     bool                // there may be orphans
+	relistAt int64               // when to look once more, or 0
+}
+
+// begin must come before an object's PUT.
+func (s *sweeper) begin(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.inFlight == nil {
+		s.inFlight = map[string]struct{}{}
+	}
+	s.inFlight[name] = struct{}{}
+}
+
+// end must come after the commit that names the objects has been submitted, or
+// once there will be none.
+func (s *sweeper) end(names []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, name := range names {
+		delete(s.inFlight, name)
+	}
+}
+
+// suspect notes that there may be orphans, some of them still on their way.
+func (s *sweeper) suspect() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.list, s.relistAt = true, clock.After(lateWrite)
+}
+
+// unpublished notes the objects that a commit dropped, if there are any.
+func (s *sweeper) unpublished(prev, next *Manifest) bool {
+	var dropped []Segment
+	kept := next.Segments
+	for _, old := range prev.Segments {
+		for len(kept) > 0 && kept[0].Base < old.Base {
+			kept = kept[1:]
+		}
+		switch {
+		case len(kept) == 0 || kept[0].Name != old.Name:
+			dropped = append(dropped, old)
+		case old.Keys != nil && !slices.Contains(kept[0].objects(), old.Keys.Name):
+			dropped = append(dropped, Segment{Name: old.Keys.Name})
+		}
+	}
+	s.keep(dropped, false)
+	return len(dropped) > 0
+}
+
+func (s *sweeper) keep(garbage []Segment, list bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	room := min(maxGarbage-len(s.garbage), len(garbage))
+	s.garbage = append(s.garbage, garbage[:room]...)
+	s.list = s.list || list || room < len(garbage)
+}
+
+// take returns the work that is due, and the time of the next.
+func (s *sweeper) take() (garbage []Segment, list bool, due int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	garbage, list, due = s.garbage, s.list, clock.Never
+	s.garbage, s.list = nil, false
+	if s.relistAt > clock.Now() {
+		due = s.relistAt
+	} else if s.relistAt != 0 {
+		list, s.relistAt = true, 0
+	}
+	return garbage, list, due
+}
+
+func (s *sweeper) flying() map[string]struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.inFlight)
+}
+
+// settled reports whether no orphan can exist.
+func (s *sweeper) settled() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.inFlight) == 0 && len(s.garbage) == 0 && !s.list && s.relistAt == 0
+}
+
+func (l *Log) sweep(ctx context.Context) (int64, error) {
+	garbage, list, due := l.sweeper.take()
+	var names []string
+	for _, s := range garbage {
+		l.forget(s)
+		names = append(names, s.objects()...)
+	}
+	if err := l.deleteObjects(ctx, names); err != nil {
+		l.sweeper.keep(garbage, list)
+		return 0, err
+	}
+	if !list {
+		return due, nil
+	}
+	orphans, err := l.findOrphans(ctx)
+	if err == nil {
+		err = l.deleteObjects(ctx, orphans)
+	}
+	l.sweeper.keep(nil, err != nil)
+	return due, err
+}
+
+// findOrphans reads in an order that an object's life cannot slip through. An
+// object that was listed had begun. If it is no longer in flight, its commit
+// had been submitted, and the refresh waits for the outcome of that.
+func (l *Log) findOrphans(ctx context.Context) ([]string, error) {
+	var listed []objectName
+	for object, err := range l.node.Bucket.List(ctx, l.prefix) {
+		if err != nil {
+			return nil, err
+		}
+		if o, ok := parseObjectName(strings.TrimPrefix(object.Key, l.prefix)); ok && o.epoch <= l.epoch {
+			listed = append(listed, o)
+		}
+	}
+	flying := l.sweeper.flying()
+	if err := l.checkManifest(l.manifest.Refresh(ctx)); err != nil {
+		return nil, err
+	}
+	m := l.manifest.Load()
+	if err := l.owns(m); err != nil {
+		return nil, err
+	}
+	var orphans []string
+	for _, o := range listed {
+		if _, ok := flying[o.name]; !ok && !m.names(o) {
+			orphans = append(orphans, o.name)
+		}
+	}
+	return orphans, nil
+}
+
+func (l *Log) deleteObjects(ctx context.Context, names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	keys := make([]string, len(names))
+	for i, name := range names {
+		keys[i] = l.prefix + name
+	}
+	if err := l.node.Bucket.Delete(ctx, keys...); err != nil {
+		return err
+	}
+	l.node.metrics.deleted.Add(ctx, int64(len(keys)))
+	return nil
+}

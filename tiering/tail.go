@@ -1,0 +1,81 @@
+package tiering
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/internal/topicconfig"
+)
+
+// A Tail is the uploaded part of a log as it was at one moment, for work that
+// rewrites it. Appends and retention go on meanwhile: whatever they overtake
+// fails with ErrStale.
+type Tail struct {
+	Manifest *Manifest
+	Config   *topicconfig.Config
+
+	log *Log
+}
+
+// Tail returns the log's tail as it is now.
+func (l *Log) Tail() Tail { return Tail{l.manifest.Load(), l.Config(), l} }
+
+// Joinable reports whether one segment may have this extent.
+func (t Tail) Joinable(s Segment) bool { return t.log.node.joinable(s, t.Config) }
+
+// Batches yields a segment's batches, checked, from the disk if it is still
+// there. A batch is valid until the next; an error is the last thing yielded.
+func (t Tail) Batches(ctx context.Context, s Segment) iter.Seq2[record.Batch, error] {
+	return t.log.segmentBatches(ctx, s, s.Base)
+}
+
+// IndexHead returns the first HeadBytes of a segment's key index, through the
+// cache. The caller must not change them. check sees them before they are cached.
+func (t Tail) IndexHead(ctx context.Context, s Segment, check func([]byte) error) ([]byte, error) {
+	l := t.log
+	return l.node.cache.Wait(ctx, l.piece(s.Keys.Name, directoryPiece, 0, s.Keys.HeadBytes,
+		func(head []byte) ([]byte, error) { return head, check(head) }))
+}
+
+// ReadIndex fills p from a segment's key index.
+func (t Tail) ReadIndex(ctx context.Context, s Segment, p []byte, position int64) error {
+	return t.log.readObject(ctx, s.Keys.Name, p, position)
+}
+
+// Reindex gives a segment a new key index, made from the given batches, which
+// are its own. Later tails have it.
+func (t Tail) Reindex(ctx context.Context, s Segment, batches iter.Seq2[record.Batch, error]) (err error) {
+	if t.log.node.Indexer == nil {
+		return errors.New("the store has no indexer")
+	}
+	objects := shipment{log: t.log}
+	defer func() { objects.done(err == nil) }()
+	indexed := s
+	if indexed.Keys, err = objects.putIndex(ctx, s, batches); err != nil {
+		return err
+	}
+	return t.log.commit(ctx, func(m *Manifest) error { return m.replace([]Segment{s}, []Segment{indexed}) })
+}
+
+// Commit swaps an uploaded rewrite in, if there is one, and lets progress edit
+// the compactor's state, in one step that is durable on return. It fails with
+// ErrStale if an input has gone or the topic's config has changed.
+func (t Tail) Commit(ctx context.Context, r *Rewrite, progress func(*Compaction)) error {
+	err := t.log.commit(ctx, func(m *Manifest) error {
+		if t.Config != t.log.Config() {
+			return fmt.Errorf("%w: the topic has a new config", ErrStale)
+		}
+		progress(&m.Compaction)
+		if r == nil {
+			return nil
+		}
+		return m.replace(r.inputs, r.outputs)
+	})
+	if r != nil {
+		r.objects.done(err == nil)
+	}
+	return err
+}

@@ -1,0 +1,102 @@
+package tiering
+
+import (
+	"context"
+	"maps"
+
+	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/internal/uid"
+)
+
+// CreateTopic adds a topic to the catalog and opens its partitions. If ctx ends
+// first, the topic may still appear.
+func (s *Store) CreateTopic(ctx context.Context, name string, partitions int32, replicationFactor int16, configs map[string]string) (*catalog.Topic, error) {
+	if _, err := s.node.TopicDefaults.Resolve(configs); err != nil {
+		return nil, err
+	}
+	t := catalog.NewTopic(name, partitions, replicationFactor, maps.Clone(configs))
+	if err := s.editCatalog(ctx, func(c *catalog.Catalog) error { return c.Create(t) }); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// ConfigureTopic lets change edit a copy of a topic's config overrides. The
+// result is in force on return. change may be called more than once.
+func (s *Store) ConfigureTopic(ctx context.Context, id uid.ID, change func(configs map[string]string) error) error {
+	return s.editCatalog(ctx, func(c *catalog.Catalog) error {
+		configs := map[string]string{}
+		if t := c.TopicByID(id); t != nil {
+			maps.Copy(configs, t.Configs)
+		}
+		if err := change(configs); err != nil {
+			return err
+		}
+		if _, err := s.node.TopicDefaults.Resolve(configs); err != nil {
+			return err
+		}
+		return c.Configure(id, configs)
+	})
+}
+
+// DeleteTopic marks a topic deleted and removes its heads. Its objects follow
+// in the background.
+func (s *Store) DeleteTopic(ctx context.Context, id uid.ID) error {
+	return s.editCatalog(ctx, func(c *catalog.Catalog) error { return c.Delete(id, clock.Now()) })
+}
+
+// editCatalog returns once the edit is durable and the partitions have followed
+// it, or have failed to. They keep trying, and say so to whoever uses them.
+func (s *Store) editCatalog(ctx context.Context, edit func(*catalog.Catalog) error) error {
+	if err := s.node.tenure.check(); err != nil {
+		return err
+	}
+	if err := s.catalog.Edit(ctx, edit); err != nil {
+		return err
+	}
+	if s.partitions.settle(ctx) != nil {
+		return ctx.Err()
+	}
+	return nil
+}
+
+// producerIDBlock is how many ids one write of the catalog sets aside.
+const producerIDBlock = 1000
+
+type producerIDs struct {
+	catalog *catalog.Register
+	block   chan idBlock // holds the one block, while nobody is using it
+}
+
+type idBlock struct{ next, end int64 }
+
+func newProducerIDs(c *catalog.Register) *producerIDs {
+	p := &producerIDs{catalog: c, block: make(chan idBlock, 1)}
+	p.block <- idBlock{}
+	return p
+}
+
+func (p *producerIDs) take(ctx context.Context) (int64, error) {
+	var b idBlock
+	select {
+	case b = <-p.block:
+		defer func() { p.block <- b }()
+	case <-ctx.Done():
+		return 0, context.Cause(ctx)
+	}
+	if b.next == b.end {
+		var first int64
+		err := p.catalog.Edit(ctx, func(c *catalog.Catalog) error {
+			first = c.NextProducerID
+			c.NextProducerID += producerIDBlock
+			return nil
+		})
+		if err != nil {
+			return 0, err
+		}
+		b = idBlock{first, first + producerIDBlock}
+	}
+	b.next++
+	return b.next - 1, nil
+}
