@@ -69,6 +69,9 @@ func Open(magic string, b []byte) ([]byte, error) {
 	return body[headerSize:], nil
 }
 
+// Payload returns the payload of a frame that has passed Open.
+func Payload(b []byte) []byte { return b[headerSize : len(b)-checksumSize] }
+
 // CheckVersion refuses a format version that this build cannot read.
 func CheckVersion(version int) error {
 	if version > Version {

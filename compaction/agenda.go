@@ -1,0 +1,84 @@
+package compaction
+
+import (
+	"slices"
+	"time"
+
+	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/internal/topicconfig"
+	"github.com/firnlog/firn/tiering"
+)
+
+// maxLead is the most that a pass starts ahead of max.compaction.lag.ms.
+const maxLead = time.Hour
+
+// An agenda is what a compacted log needs at one moment. It follows from the
+// manifest alone, so looking at a log costs no request.
+type agenda struct {
+	// end is the offset below which a pass is due, or 0 if none is.
+	end int64
+	// horizon is the offset below which tombstones have had their time.
+	horizon int64
+	// checkpoint says that tombstones wait for their time to begin.
+	checkpoint bool
+	// due is when there will be more to do, if the log stays as it is.
+	due int64
+}
+
+// assess draws up a log's agenda. force overrides the dirty ratio.
+func assess(m *tiering.Manifest, c *topicconfig.Config, now int64, force bool) agenda {
+	a := agenda{due: clock.Never}
+	if !c.Compact {
+		return a
+	}
+	// A pass covers a prefix of the log, up to the first segment that is too young.
+	ripe := m.Segments
+	if i := slices.IndexFunc(ripe, func(s tiering.Segment) bool { return ripensAt(s, c) > now }); i >= 0 {
+		ripe, a.due = ripe[:i], ripensAt(ripe[i], c)
+	}
+	clean, dirty := splitAt(ripe, m.Compaction.Clean)
+
+	a.horizon = horizon(m.Compaction, c, now)
+	a.checkpoint = needsCheckpoint(m)
+	if first, ok := firstTombstone(clean); ok && first < a.horizon || slices.ContainsFunc(clean, unindexed) {
+		a.end = clean[len(clean)-1].End
+	} else if ok {
+		a.due = min(a.due, expiresAt(m.Compaction, c, first))
+	}
+
+	if len(dirty) > 0 {
+		lead := min((c.MaxCompactionLagMs-c.MinCompactionLagMs)/2, maxLead.Milliseconds())
+		deadline := clock.Add(dirty[0].FirstAppend, c.MaxCompactionLagMs-lead)
+		if force || deadline <= now || float64(sumBytes(dirty)) > c.MinCleanableDirtyRatio*float64(sumBytes(ripe)) {
+			a.end = dirty[len(dirty)-1].End
+		} else {
+			a.due = min(a.due, deadline)
+		}
+	}
+	return a
+}
+
+func ripensAt(s tiering.Segment, c *topicconfig.Config) int64 {
+	if c.MinCompactionLagMs == 0 {
+		return 0 // whatever the clock has done since
+	}
+	return clock.Add(s.LastAppend, c.MinCompactionLagMs)
+}
+
+func unindexed(s tiering.Segment) bool { return s.Keys == nil }
+
+// splitAt divides segments into those that end by an offset, and the rest.
+func splitAt(segments []tiering.Segment, offset int64) (below, rest []tiering.Segment) {
+	i := slices.IndexFunc(segments, func(s tiering.Segment) bool { return s.End > offset })
+	if i < 0 {
+		i = len(segments)
+	}
+	return segments[:i], segments[i:]
+}
+
+func sumBytes(segments []tiering.Segment) (n int64) {
+	for _, s := range segments {
+		n += s.Bytes
+	}
+	return n
+}

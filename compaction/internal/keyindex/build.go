@@ -1,0 +1,123 @@
+package keyindex
+
+import (
+	"cmp"
+	"encoding/binary"
+	"iter"
+	"math/bits"
+	"slices"
+
+	"github.com/firnlog/firn/internal/format"
+	"github.com/firnlog/firn/internal/record"
+)
+
+// smallBytes is the size up to which an index is all head: a second request
+// would cost more than its pages do.
+const smallBytes = 32 << 10
+
+// BuildBytes is about the memory that Build takes for each record.
+const BuildBytes = EntryBytes + digestSize + 4
+
+// Built is an index as it is stored, with what a manifest says of it.
+type Built struct {
+	Data []byte
+	// HeadBytes is how much of Data Open needs.
+	HeadBytes int64
+	Entries   int64
+	// Tombstones holds the offsets of the first and the last, if there is one.
+	Tombstones *[2]int64
+}
+
+// Build indexes the batches of a segment that has the given offsets and number
+// of records.
+func Build(secret Secret, base, end, records int64, batches iter.Seq2[record.Batch, error]) (Built, error) {
+	var built Built
+	entries := make([]Entry, 0, records)
+	add := func(r record.Record) bool {
+		if r.Key == nil {
+			return true
+		}
+		e := Entry{secret.Digest(r.Key), uint64(r.Offset) << 1}
+		if r.Value == nil {
+			e.mark |= 1
+			if built.Tombstones == nil {
+				built.Tombstones = &[2]int64{r.Offset}
+			}
+			built.Tombstones[1] = r.Offset
+		}
+		entries = append(entries, e)
+		return true
+	}
+	for b, err := range batches {
+		// A marker's key is its type, and looks like a small integer.
+		if err == nil && !b.Control() {
+			err = b.Each(add)
+		}
+		if err != nil {
+			return Built{}, err
+		}
+	}
+	sortEntries(entries, 56)
+	built.Entries = int64(len(entries))
+	built.Data, built.HeadBytes = encode(entries, base, end)
+	return built, nil
+}
+
+func encode(entries []Entry, base, end int64) (data []byte, headBytes int64) {
+	pages := (len(entries) + pageEntries - 1) / pageEntries
+	head := lengthSize + format.Overhead + offsetsSize + pages*pageRefSize
+	markSize := (bits.Len64(uint64(end-base)<<1) + 6) / 7
+	data = make([]byte, head, head+len(entries)*(digestSize+markSize))
+
+	directory := binary.BigEndian.AppendUint64(nil, uint64(base))
+	directory = binary.BigEndian.AppendUint64(directory, uint64(end))
+	for page := range slices.Chunk(entries, pageEntries) {
+		start := len(data)
+		for _, e := range page {
+			data = binary.BigEndian.AppendUint64(data, e.Hi)
+			data = binary.BigEndian.AppendUint64(data, e.Lo)
+			data = binary.AppendUvarint(data, e.mark-uint64(base)<<1)
+		}
+		directory = binary.BigEndian.AppendUint64(directory, page[0].Hi)
+		directory = binary.BigEndian.AppendUint32(directory, uint32(len(data)-head))
+		directory = binary.BigEndian.AppendUint32(directory, format.Checksum(data[start:]))
+	}
+	binary.BigEndian.PutUint32(data, uint32(head-lengthSize))
+	copy(data[lengthSize:], format.Seal(magic, directory))
+	if len(data) <= smallBytes {
+		head = len(data)
+	}
+	return data, int64(head)
+}
+
+// sortEntries is a radix sort in place, from the byte at shift down. Digests
+// are uniform, so two bytes leave little for comparisons to do.
+func sortEntries(entries []Entry, shift int) {
+	if len(entries) <= 32 || shift < 0 {
+		slices.SortFunc(entries, func(a, b Entry) int {
+			if a.Digest != b.Digest {
+				return a.Compare(b.Digest)
+			}
+			return cmp.Compare(a.mark, b.mark)
+		})
+		return
+	}
+	var next, end [256]int
+	for i := range entries {
+		end[byte(entries[i].Hi>>shift)]++
+	}
+	for b, at := 0, 0; b < len(end); b++ {
+		next[b], at = at, at+end[b]
+		end[b] = at
+	}
+	start := 0
+	for b := range end {
+		for next[b] < end[b] {
+			home := byte(entries[next[b]].Hi >> shift)
+			entries[next[b]], entries[next[home]] = entries[next[home]], entries[next[b]]
+			next[home]++
+		}
+		sortEntries(entries[start:end[b]], shift-8)
+		start = end[b]
+	}
+}

@@ -1,0 +1,137 @@
+package keyindex
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/firnlog/firn/internal/format"
+)
+
+const (
+	// ReadBytes is the most that one request takes of an index.
+	ReadBytes = 512 << 10
+	// maxSkipped is how many unwanted pages a request reads through, since that
+	// is quicker and cheaper than another request.
+	maxSkipped = 3
+)
+
+// Check verifies the head of the index of a segment with the given offsets.
+func Check(head []byte, base, end int64) error {
+	if len(head) < lengthSize || int(binary.BigEndian.Uint32(head)) > len(head)-lengthSize {
+		return format.Corruptf("the key index's directory is cut short")
+	}
+	directory, err := format.Open(magic, head[lengthSize:lengthSize+binary.BigEndian.Uint32(head)])
+	if err != nil {
+		return err
+	}
+	if len(directory) < offsetsSize || (len(directory)-offsetsSize)%pageRefSize != 0 {
+		return format.Corruptf("the key index's directory has %d bytes", len(directory))
+	}
+	if int64(binary.BigEndian.Uint64(directory)) != base || int64(binary.BigEndian.Uint64(directory[8:])) != end {
+		return format.Corruptf("the key index is another segment's")
+	}
+	return nil
+}
+
+// An Index reads pages as they are wanted.
+type Index struct {
+	head    []byte
+	refs    []byte
+	pagesAt int64
+	base    int64
+	readAt  func(p []byte, position int64) error
+}
+
+// Open returns the index that has this head, which has passed Check. readAt
+// fills p from the whole index.
+func Open(head []byte, readAt func(p []byte, position int64) error) Index {
+	pagesAt := lengthSize + binary.BigEndian.Uint32(head)
+	directory := format.Payload(head[lengthSize:pagesAt])
+	return Index{head, directory[offsetsSize:], int64(pagesAt), int64(binary.BigEndian.Uint64(directory)), readAt}
+}
+
+func (x Index) pages() int { return len(x.refs) / pageRefSize }
+
+// bounds returns the range of high halves that a page may hold. One key's
+// entries may run on from one page into the next.
+func (x Index) bounds(page int) (lo, hi uint64) {
+	lo, hi = binary.BigEndian.Uint64(x.refs[page*pageRefSize:]), math.MaxUint64
+	if page+1 < x.pages() {
+		hi = binary.BigEndian.Uint64(x.refs[(page+1)*pageRefSize:])
+	}
+	return lo, hi
+}
+
+// position returns where a page begins, or the last one ends.
+func (x Index) position(page int) int64 {
+	if page == 0 {
+		return x.pagesAt
+	}
+	return x.pagesAt + int64(binary.BigEndian.Uint32(x.refs[(page-1)*pageRefSize+8:]))
+}
+
+// Scan calls fn, in order, with the entries whose digests' high halves lie from
+// lo to hi, a page at a time. It skips a page if want, which may be nil, has no
+// use for the range that it covers. The entries are valid during the call.
+func (x Index) Scan(lo, hi uint64, want func(lo, hi uint64) bool, fn func([]Entry) error) error {
+	var wanted []int
+	first := sort.Search(x.pages(), func(page int) bool { _, last := x.bounds(page); return last >= lo })
+	for page := first; page < x.pages(); page++ {
+		from, to := x.bounds(page)
+		if from > hi {
+			break
+		}
+		if want == nil || want(from, to) {
+			wanted = append(wanted, page)
+		}
+	}
+
+	var buffer []byte
+	var entries []Entry
+	for len(wanted) > 0 {
+		start, n := x.position(wanted[0]), 1
+		for n < len(wanted) && wanted[n]-wanted[n-1] <= maxSkipped+1 && x.position(wanted[n]+1)-start <= ReadBytes {
+			n++
+		}
+		var data []byte
+		if end := x.position(wanted[n-1] + 1); end <= int64(len(x.head)) {
+			data = x.head[start:end]
+		} else {
+			buffer = slices.Grow(buffer[:0], int(end-start))[:end-start]
+			if err := x.readAt(buffer, start); err != nil {
+				return err
+			}
+			data = buffer
+		}
+		for _, page := range wanted[:n] {
+			var err error
+			if entries, err = x.decode(entries[:0], page, data[x.position(page)-start:x.position(page+1)-start], lo, hi); err != nil {
+				return err
+			}
+			if err := fn(entries); err != nil {
+				return err
+			}
+		}
+		wanted = wanted[n:]
+	}
+	return nil
+}
+
+func (x Index) decode(entries []Entry, page int, data []byte, lo, hi uint64) ([]Entry, error) {
+	if format.Checksum(data) != binary.BigEndian.Uint32(x.refs[page*pageRefSize+12:]) {
+		return nil, format.Corruptf("checksum mismatch in page %d of a key index", page)
+	}
+	for len(data) > 0 {
+		mark, n := binary.Uvarint(data[min(digestSize, len(data)):])
+		if n <= 0 {
+			return nil, format.Corruptf("page %d of a key index is cut short", page)
+		}
+		if d := (Digest{binary.BigEndian.Uint64(data), binary.BigEndian.Uint64(data[8:])}); lo <= d.Hi && d.Hi <= hi {
+			entries = append(entries, Entry{d, mark + uint64(x.base)<<1})
+		}
+		data = data[digestSize+n:]
+	}
+	return entries, nil
+}
