@@ -31,7 +31,7 @@ func (e *RecordError) Unwrap() error { return e.Err }
 var errNoKey = fmt.Errorf("%w: a compacted topic needs a key on every record", ErrInvalid)
 
 // Admit checks one partition's produce payload, which must be exactly one
-// batch, and makes it fit to store: its max timestamp, timestamp type and CRC
+// batch, and makes it fit to store: its max timestamp, attributes and CRC
 // are corrected in place. The result aliases raw unless it was recoded. A
 // refused payload is left as it was.
 func Admit(raw []byte, r Rules) (Batch, error) {
@@ -58,7 +58,7 @@ func Admit(raw []byte, r Rules) (Batch, error) {
 		return nil, err
 	}
 
-	attributes := b.attributes() &^ logAppendTimeBit
+	attributes := b.attributes() & (codecMask | transactionalBit) // the rest are not a producer's to set
 	if r.LogAppendTime {
 		attributes |= logAppendTimeBit
 		maxTimestamp = r.Now

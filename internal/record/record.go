@@ -176,7 +176,7 @@ func varint(buf []byte, at, maxLen int) (int64, int) {
 		b := buf[at]
 		at++
 		u |= uint64(b&0x7f) << (shift & 63)
-		if b < 0x80 {
+		if b < 0x80 && (shift < 63 || b < 2) { // clients refuse a 65th bit
 			return int64(u>>1) ^ -int64(u&1), at
 		}
 	}
