@@ -15,6 +15,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -73,7 +74,7 @@ type Request struct {
 	size          int
 	entries       int // of a Produce: its topics and partitions
 	arrived       time.Time
-	errorCode     int16
+	errorCode     atomic.Int32
 	reply         Reply
 }
 
@@ -83,12 +84,8 @@ type Request struct {
 func (r *Request) WillWait() { r.conn.in.watch(r.conn.hangUp) }
 
 // Failed notes a Kafka error code that the response carries. A request is
-// counted under the first.
-func (r *Request) Failed(code int16) {
-	if r.errorCode == 0 {
-		r.errorCode = code
-	}
-}
+// counted under the first. Any goroutine may call it.
+func (r *Request) Failed(code int16) { r.errorCode.CompareAndSwap(0, int32(code)) }
 
 // Reply is a handler's answer. The zero Reply sends nothing.
 type Reply struct {

@@ -39,8 +39,8 @@ func (m *metrics) served(r *Request, sent int) {
 	m.received.Add(ctx, int64(r.size), r.route.counted...)
 	m.sent.Add(ctx, int64(sent), r.route.counted...)
 	m.duration.Record(ctx, time.Since(r.arrived).Seconds(), r.route.timed...)
-	if r.errorCode != 0 {
-		name := kerr.TypedErrorForCode(r.errorCode).Message
+	if code := int16(r.errorCode.Load()); code != 0 {
+		name := kerr.TypedErrorForCode(code).Message
 		m.errors.Add(ctx, 1, metric.WithAttributes(apiLabel(r.Key), attribute.String("error", name)))
 	}
 }

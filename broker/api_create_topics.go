@@ -1,0 +1,132 @@
+package broker
+
+import (
+	"context"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firnlog/firn/broker/internal/wire"
+	"github.com/firnlog/firn/internal/catalog"
+)
+
+func (h *handlers) createTopicsAPI() wire.API { return wire.Handle(0, 7, h.createTopics) }
+
+// useDefault in place of a count leaves it to the broker's settings.
+const useDefault = -1
+
+func (h *handlers) createTopics(ctx context.Context, r *wire.Request, req *kmsg.CreateTopicsRequest) (wire.Reply, error) {
+	if err := checkResources(len(req.Topics)); err != nil {
+		return wire.Reply{}, err
+	}
+	ctx, cancel := withTimeout(ctx, req.TimeoutMillis)
+	defer cancel()
+
+	resp := kmsg.NewPtrCreateTopicsResponse()
+	for t, repeated := range distinct(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
+		result := kmsg.NewCreateTopicsResponseTopic()
+		result.Topic = t.Topic
+		err := errRepeatedTopic
+		if !repeated {
+			err = h.createAsked(ctx, t, req.ValidateOnly, &result)
+		}
+		result.ErrorCode, result.ErrorMessage = h.explain(r, err)
+		resp.Topics = append(resp.Topics, result)
+	}
+	return wire.Reply{Body: resp}, nil
+}
+
+func (h *handlers) createAsked(ctx context.Context, t kmsg.CreateTopicsRequestTopic, validateOnly bool, result *kmsg.CreateTopicsResponseTopic) error {
+	spec, err := h.specOf(t)
+	if err != nil {
+		return err
+	}
+	if err := h.checkTopic(spec); err != nil {
+		return err
+	}
+	if !validateOnly {
+		created, err := h.createTopic(ctx, spec)
+		if err != nil {
+			return err
+		}
+		result.TopicID = created.ID
+	}
+	result.NumPartitions, result.ReplicationFactor = spec.partitions, spec.replicationFactor
+	for _, e := range h.settings.TopicDefaults.Describe(spec.configs) {
+		result.Configs = append(result.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: e.Name, Value: valueOf(e), Source: int8(e.Source)})
+	}
+	return nil
+}
+
+// topicSpec is a topic that does not exist yet.
+type topicSpec struct {
+	name              string
+	partitions        int32
+	replicationFactor int16
+	configs           map[string]string
+}
+
+func (h *handlers) specOf(t kmsg.CreateTopicsRequestTopic) (topicSpec, error) {
+	spec := topicSpec{t.Topic, t.NumPartitions, t.ReplicationFactor, make(map[string]string)}
+	for _, c := range t.Configs {
+		if c.Value == nil {
+			return spec, refuse(kerr.InvalidConfig, "config %q has no value", c.Name)
+		}
+		spec.configs[c.Name] = *c.Value
+	}
+	if len(t.ReplicaAssignment) > 0 {
+		spec.partitions, spec.replicationFactor = int32(len(t.ReplicaAssignment)), 1
+		return spec, h.checkAssignment(t)
+	}
+	if spec.partitions == useDefault {
+		spec.partitions = h.settings.NumPartitions
+	}
+	if spec.replicationFactor == useDefault {
+		spec.replicationFactor = h.settings.DefaultReplicationFactor
+	}
+	return spec, nil
+}
+
+func (h *handlers) checkAssignment(t kmsg.CreateTopicsRequestTopic) error {
+	if t.NumPartitions != useDefault || t.ReplicationFactor != useDefault {
+		return refuse(kerr.InvalidRequest, "give either a replica assignment, or a number of partitions and a replication factor")
+	}
+	assigned := make([]bool, len(t.ReplicaAssignment))
+	for _, a := range t.ReplicaAssignment {
+		if a.Partition < 0 || int(a.Partition) >= len(assigned) || assigned[a.Partition] {
+			return refuse(kerr.InvalidReplicaAssignment, "the assignment must name each partition from 0 to %d once", len(assigned)-1)
+		}
+		if !slices.Equal(a.Replicas, []int32{h.settings.NodeID}) {
+			return refuse(kerr.InvalidReplicaAssignment, "partition %d can only be assigned to broker %d", a.Partition, h.settings.NodeID)
+		}
+		assigned[a.Partition] = true
+	}
+	return nil
+}
+
+// checkTopic reports why a topic could not be created.
+func (h *handlers) checkTopic(spec topicSpec) error {
+	if err := h.store.Catalog().CheckCreate(spec.name, spec.partitions); err != nil {
+		return err
+	}
+	switch {
+	case reserved(spec.name):
+		return refuse(kerr.InvalidTopicException, "the name %q is reserved for the broker's own use", spec.name)
+	case spec.replicationFactor < 1:
+		return refuse(kerr.InvalidReplicationFactor, "the replication factor is %d; use 1, or -1 for the default", spec.replicationFactor)
+	case spec.replicationFactor > 1:
+		return refuse(kerr.InvalidReplicationFactor, "replication factor %d is not supported: Firn acknowledges a record once it is on this broker's disk, and uploads it later; use 1", spec.replicationFactor)
+	}
+	_, err := h.settings.TopicDefaults.Resolve(spec.configs)
+	return err
+}
+
+func (h *handlers) createTopic(ctx context.Context, spec topicSpec) (*catalog.Topic, error) {
+	return h.store.CreateTopic(ctx, spec.name, spec.partitions, spec.replicationFactor, spec.configs)
+}
+
+// reserved reports whether Kafka keeps its own state in a topic of that name.
+func reserved(name string) bool {
+	return name == "__consumer_offsets" || name == "__transaction_state"
+}

@@ -1,0 +1,144 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firnlog/firn/broker/internal/wire"
+	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/tiering"
+)
+
+// Versions 0 to 2 carry record formats that are refused, but old librdkafka
+// stops compressing unless they are advertised. Version 12 would promise the
+// newer transaction protocol.
+func (h *handlers) produceAPI() wire.API {
+	api := wire.Handle(0, 11, h.produce)
+	api.Pipelined = true
+	return api
+}
+
+const (
+	acksNone, acksLeader, acksAll = 0, 1, -1
+
+	firstProduceWithZstd = 7
+)
+
+// produce appends every batch and returns without waiting for the disk, so that
+// the connection's next request can share the fsync.
+func (h *handlers) produce(ctx context.Context, r *wire.Request, req *kmsg.ProduceRequest) (wire.Reply, error) {
+	limit := timeout(req.TimeoutMillis)
+	acks := &acks{handlers: h, request: r, deadline: time.Now().Add(limit)}
+	// Half, so that the client is still listening when it is told of a full disk.
+	ctx, cancel := context.WithTimeout(ctx, limit/2)
+	defer cancel()
+
+	var failure error
+	resp := kmsg.NewPtrProduceResponse()
+	resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
+	for i, t := range req.Topics {
+		topic := h.topicByName(t.Topic)
+		results := make([]kmsg.ProduceResponseTopicPartition, len(t.Partitions))
+		resp.Topics[i].Topic, resp.Topics[i].Partitions = t.Topic, results
+		for j, p := range t.Partitions {
+			result := &results[j]
+			result.Default()
+			result.Partition = p.Partition
+			appended, err := h.appendBatch(ctx, req, topic, p, result)
+			switch {
+			case err != nil:
+				h.failProduce(r, result, err)
+				if failure == nil {
+					failure = fmt.Errorf("%.249s-%d: %w", t.Topic, p.Partition, err)
+				}
+			case req.Acks == acksAll:
+				acks.waiting = append(acks.waiting, ack{appended, result})
+			}
+		}
+	}
+
+	if req.Acks == acksNone {
+		// A closed connection is the only sign that such a producer can be given.
+		return wire.Reply{}, failure
+	}
+	return wire.Reply{Body: resp, Pending: acks}, nil
+}
+
+func (h *handlers) appendBatch(ctx context.Context, req *kmsg.ProduceRequest, topic topicRef, p kmsg.ProduceRequestTopicPartition, result *kmsg.ProduceResponseTopicPartition) (tiering.Appended, error) {
+	if err := checkProduce(req, p.Records); err != nil {
+		return tiering.Appended{}, err
+	}
+	l, err := h.log(topic, p.Partition, anyEpoch)
+	if err != nil {
+		return tiering.Appended{}, err
+	}
+	appended, err := l.Append(ctx, p.Records)
+	result.BaseOffset, result.LogAppendTime = appended.Offset, appended.LogAppendTime
+	// On a failure too: with it a producer tells lost records from expired ones.
+	result.LogStartOffset = l.Offsets().Start
+	return appended, err
+}
+
+// checkProduce applies the rules that depend on the request. The log applies the rest.
+func checkProduce(req *kmsg.ProduceRequest, raw []byte) error {
+	if req.Acks != acksNone && req.Acks != acksLeader && req.Acks != acksAll {
+		return refuse(kerr.InvalidRequiredAcks, "acks is %d; use 0, 1 or all", req.Acks)
+	}
+	if req.Version < firstProduceWithZstd {
+		// The codec of a damaged batch means nothing, and the log names its damage.
+		if batch, _, err := record.Cut(raw); err == nil && batch.Codec() == record.Zstd && batch.Verify() == nil {
+			return refuse(kerr.UnsupportedCompressionType, "zstd needs Produce v%d or later; upgrade the client", firstProduceWithZstd)
+		}
+	}
+	return nil
+}
+
+func (h *handlers) failProduce(r *wire.Request, result *kmsg.ProduceResponseTopicPartition, err error) {
+	result.BaseOffset, result.LogAppendTime = -1, -1
+	result.ErrorCode, result.ErrorMessage = h.explain(r, err)
+	if bad, ok := errors.AsType[*record.RecordError](err); ok {
+		result.ErrorRecords = []kmsg.ProduceResponseTopicPartitionErrorRecord{{RelativeOffset: int32(bad.Index), ErrorMessage: message(bad.Err)}}
+	}
+}
+
+// acks holds a response back until its batches are durable.
+type acks struct {
+	handlers *handlers
+	request  *wire.Request
+	deadline time.Time
+	waiting  []ack
+}
+
+type ack struct {
+	appended tiering.Appended
+	result   *kmsg.ProduceResponseTopicPartition
+}
+
+func (a *acks) Ready() bool {
+	for _, w := range a.waiting {
+		select {
+		case <-w.appended.Done():
+		default:
+			return false
+		}
+	}
+	return true
+}
+
+func (a *acks) Finish(ctx context.Context) {
+	if !a.Ready() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, a.deadline)
+		defer cancel()
+	}
+	for _, w := range a.waiting {
+		if err := w.appended.Wait(ctx); err != nil {
+			a.handlers.failProduce(a.request, w.result, err)
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/firnlog/firn/broker/internal/config"
+	"github.com/firnlog/firn/internal/vfs"
+	"github.com/firnlog/firn/localstore"
+	"github.com/firnlog/firn/objectstore"
+)
+
+// innerBucket is the bucket of a broker that was given none.
+func innerBucket(dataDir string) string { return filepath.Join(dataDir, "bucket") }
+
+func innerBucketURL(dataDir string) string {
+	return (&url.URL{Scheme: "file", Path: innerBucket(dataDir)}).String()
+}
+
+func namesInnerBucket(bucket, dataDir string) bool {
+	path, ok := strings.CutPrefix(bucket, "file://")
+	return ok && filepath.Clean(path) == innerBucket(dataDir)
+}
+
+func isDirectory(bucket string) bool { return strings.HasPrefix(bucket, "file://") }
+
+func openBucket(ctx context.Context, s *config.Settings, logger *slog.Logger, meter metric.Meter) (objectstore.Bucket, error) {
+	// Opening a directory bucket creates it, perhaps inside the data directory.
+	if isDirectory(s.Bucket) {
+		if err := checkDataDir(s); err != nil {
+			return nil, err
+		}
+	}
+	return objectstore.Open(ctx, s.Bucket, objectstore.Options{Endpoint: s.S3Endpoint, Logger: logger, Meter: meter})
+}
+
+// checkDataDir refuses a data directory that is locked or foreign, or whose
+// records belong in another bucket than the one that would be made inside it.
+func checkDataDir(s *config.Settings) error {
+	dir, err := localstore.OpenDir(vfs.OS, s.DataDir, localstore.Options{})
+	if err != nil {
+		return err
+	}
+	used := !dir.Identity().Cluster.IsZero()
+	if err := dir.Close(); err != nil {
+		return err
+	}
+	if used && s.Bucket == innerBucketURL(s.DataDir) {
+		if _, err := os.Stat(innerBucket(s.DataDir)); errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("data directory %s was used with a bucket that is not inside it; name that bucket with --bucket, or choose another --data-dir", s.DataDir)
+		}
+	}
+	return nil
+}

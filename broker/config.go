@@ -1,0 +1,81 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+
+	"github.com/firnlog/firn/broker/internal/config"
+	"github.com/firnlog/firn/internal/vfs"
+	"github.com/firnlog/firn/objectstore"
+)
+
+const (
+	defaultDataDir = "firn-data"
+	defaultListen  = "127.0.0.1:9092"
+	defaultAdmin   = "127.0.0.1:9192"
+	defaultNodeID  = 1
+)
+
+// Config says how to start a broker. A field that is left zero falls back on
+// Settings, and then on its default. Port 0 picks a free port.
+type Config struct {
+	DataDir   string // default ./firn-data
+	Listen    string // for Kafka clients; default 127.0.0.1:9092
+	Advertise string // what they are told; default Listen, with the host's name if that is every address
+	Admin     string // for the admin HTTP API; default 127.0.0.1:9192
+
+	Bucket     string // s3://NAME/PREFIX or file:///DIR; default the directory "bucket" in DataDir
+	S3Endpoint string // the URL of an S3 server other than Amazon's
+
+	NodeID int32 // default 1; for id 0, set node.id in Settings
+	// TakeOver takes the bucket from a broker that did not stop cleanly, and so
+	// gives up the records that it had not uploaded.
+	TakeOver bool
+
+	Settings map[string]string // broker settings, by Kafka's names and Firn's
+	Version  string            // reported in the metrics
+	Logger   *slog.Logger
+
+	// Tests put faults in these.
+	bucket objectstore.Bucket
+	fs     vfs.FS
+}
+
+// resolve lays the fields over the settings, and those over the defaults.
+func (c *Config) resolve() (*config.Settings, error) {
+	s, warnings, err := config.Parse(c.Settings)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range warnings {
+		c.Logger.Warn(warning)
+	}
+
+	if s.DataDir, err = filepath.Abs(cmp.Or(c.DataDir, s.DataDir, defaultDataDir)); err != nil {
+		return nil, fmt.Errorf("find the data directory: %w; give --data-dir an absolute path", err)
+	}
+	s.Listen = cmp.Or(c.Listen, s.Listen, defaultListen)
+	s.Advertise = cmp.Or(c.Advertise, s.Advertise)
+	s.Admin = cmp.Or(c.Admin, s.Admin, defaultAdmin)
+
+	s.Bucket, s.S3Endpoint = cmp.Or(c.Bucket, s.Bucket), cmp.Or(c.S3Endpoint, s.S3Endpoint)
+	if s.Bucket == "" && s.S3Endpoint != "" {
+		return nil, errors.New("--s3-endpoint needs a bucket; add --bucket s3://NAME/PREFIX")
+	}
+	if s.Bucket == "" || namesInnerBucket(s.Bucket, s.DataDir) {
+		s.Bucket = innerBucketURL(s.DataDir)
+	}
+
+	switch {
+	case c.NodeID < 0:
+		return nil, fmt.Errorf("--node-id is %d; it must not be negative", c.NodeID)
+	case c.NodeID > 0:
+		s.NodeID = c.NodeID
+	case s.NodeID < 0:
+		s.NodeID = defaultNodeID
+	}
+	return s, nil
+}

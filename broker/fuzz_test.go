@@ -1,0 +1,41 @@
+package broker
+
+import (
+	"io"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firnlog/firn/broker/internal/wiretest"
+)
+
+// FuzzRequests sends any bytes to a broker, which must end that connection and
+// go on serving. A panic ends the process.
+func FuzzRequests(f *testing.F) {
+	b, _, _ := startFaulty(f, "delete.topic.enable=false")
+	b.create("t", 2)
+	b.produce("t", 0, batchOf("kept"))
+	validate := createRequest(newTopic("new", 1, "retention.ms=1"))
+	validate.ValidateOnly = true
+	for _, req := range []kmsg.Request{
+		&kmsg.ApiVersionsRequest{Version: 3}, &kmsg.DeleteTopicsRequest{TopicNames: []string{"t"}},
+		metadataRequest("t"), producerIDRequest(), validate, describeRequest(kmsg.ConfigResourceTypeTopic, "t"),
+		produceRequest("t", 1, batchOf("a")), at(3, produceRequest("t", 1, batchOf("a"))),
+		waiting(fetchRequest("t", 0, 0)), at(4, fetchRequest("t", 0)), listOffsetsRequest("t", 0), epochEndRequest("t", 0),
+	} {
+		f.Add(wiretest.Frame(req, 1))
+	}
+
+	addr := b.Addr()
+	f.Fuzz(func(t *testing.T, input []byte) {
+		conn := wiretest.Dial(t, addr)
+		_ = conn.SetDeadline(time.Now().Add(wiretest.Patience))
+		_, _ = conn.Write(input)
+		_ = conn.Conn.(*net.TCPConn).CloseWrite()
+		_, _ = io.Copy(io.Discard, conn)
+		conn.ExpectClosed()
+		expectEqual(t, "first value", valuesIn(t, dial(t, addr).fetch(waiting(fetchRequest("t", 0)))[0])[0], "kept")
+	})
+}

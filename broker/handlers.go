@@ -1,0 +1,109 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"log/slog"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/firnlog/firn/broker/internal/config"
+	"github.com/firnlog/firn/broker/internal/wire"
+	"github.com/firnlog/firn/tiering"
+)
+
+const (
+	// A request's own timeout is kept within these. Clients send 0 to mean that
+	// they will not wait for replicas, not that the work should be dropped.
+	minTimeout = 5 * time.Second
+	maxTimeout = 2 * time.Minute
+
+	// maxResources bounds the topics of a request that is answered with their
+	// configs, which take a thousand times the room of their names.
+	maxResources = 10_000
+)
+
+// handlers answers Kafka requests. Each API has a file, which opens with the
+// versions that it serves.
+type handlers struct {
+	store    *tiering.Store
+	settings *config.Settings
+	self     address
+	logger   *slog.Logger
+	warnings *rate.Limiter // a client in a loop must not fill the log
+}
+
+func newHandlers(store *tiering.Store, settings *config.Settings, self address, logger *slog.Logger) *handlers {
+	return &handlers{store: store, settings: settings, self: self, logger: logger, warnings: rate.NewLimiter(1, 10)}
+}
+
+// apis lists all that is served.
+func (h *handlers) apis() []wire.API {
+	return withAPIVersions(
+		h.produceAPI(),
+		h.fetchAPI(),
+		h.listOffsetsAPI(),
+		h.metadataAPI(),
+		h.createTopicsAPI(),
+		h.deleteTopicsAPI(),
+		h.initProducerIDAPI(),
+		h.offsetForLeaderEpochAPI(),
+		h.describeConfigsAPI(),
+		h.describeLogDirsAPI(),
+		h.incrementalAlterConfigsAPI(),
+	)
+}
+
+func (h *handlers) warn(msg string, args ...any) {
+	if h.warnings.Allow() {
+		h.logger.Warn(msg, args...)
+	}
+}
+
+func timeout(millis int32) time.Duration {
+	return min(max(time.Duration(millis)*time.Millisecond, minTimeout), maxTimeout)
+}
+
+// withTimeout bounds a wait for the bucket.
+func withTimeout(ctx context.Context, millis int32) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, timeout(millis))
+}
+
+// checkResources refuses a request that names more than maxResources.
+func checkResources(n int) error {
+	if n > maxResources {
+		return fmt.Errorf("it names more than %d topics; split it", maxResources)
+	}
+	return nil
+}
+
+// distinct yields the first item with each key, and whether others have that key too.
+func distinct[T any, K comparable](items []T, key func(T) K) iter.Seq2[T, bool] {
+	return func(yield func(T, bool) bool) {
+		counts := make(map[K]int)
+		for _, item := range items {
+			counts[key(item)]++
+		}
+		for _, item := range items {
+			n := counts[key(item)]
+			delete(counts, key(item))
+			if n > 0 && !yield(item, n > 1) {
+				return
+			}
+		}
+	}
+}
+
+// connState is what handlers remember of a connection.
+type connState struct {
+	fetchTurn *tiering.Log // read first by the next fetch
+}
+
+func stateOf(r *wire.Request) *connState {
+	if r.Peer.State == nil {
+		r.Peer.State = &connState{}
+	}
+	return r.Peer.State.(*connState)
+}

@@ -1,0 +1,86 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firnlog/firn/compaction"
+	"github.com/firnlog/firn/internal/adminapi"
+	"github.com/firnlog/firn/internal/uid"
+)
+
+const (
+	// parallelPartitions is how many partitions of one request are worked on at once.
+	parallelPartitions = 4
+	// maxQueuedEvents is how far the work may run ahead of a slow reader before
+	// its progress goes unreported.
+	maxQueuedEvents = 256
+)
+
+// compact streams the compaction of every partition of a topic. A client that
+// leaves, or stops reading, ends the work.
+func (b *backend) compact(w http.ResponseWriter, r *http.Request) {
+	topic := b.store.Catalog().Topic(r.PathValue("topic"))
+	if topic == nil {
+		fail(w, http.StatusNotFound, fmt.Sprintf("there is no topic %q", r.PathValue("topic")))
+		return
+	}
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+
+	events := make(chan adminapi.CompactEvent, maxQueuedEvents)
+	go func() {
+		defer close(events)
+		var partitions errgroup.Group
+		partitions.SetLimit(parallelPartitions)
+		for partition := range topic.Partitions {
+			partitions.Go(func() error {
+				events <- b.compactPartition(ctx, topic.ID, partition, events)
+				return nil
+			})
+		}
+		_ = partitions.Wait()
+		events <- adminapi.CompactEvent{Finished: true}
+	}()
+
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	control, encoder := http.NewResponseController(w), json.NewEncoder(w)
+	err := control.Flush()
+	for event := range events {
+		if err == nil {
+			_ = control.SetWriteDeadline(time.Now().Add(stallTime))
+			err = errors.Join(encoder.Encode(event), control.Flush())
+		}
+		if err != nil {
+			cancel()
+		}
+	}
+}
+
+// compactPartition returns the partition's last event.
+func (b *backend) compactPartition(ctx context.Context, topic uid.ID, partition int32, progress chan<- adminapi.CompactEvent) adminapi.CompactEvent {
+	var result compaction.Result
+	l, err := b.store.Log(topic, partition)
+	if err == nil && ctx.Err() == nil {
+		result, err = b.compactor.Compact(ctx, l, func(p compaction.Progress) {
+			select {
+			case progress <- adminapi.CompactEvent{Partition: &partition, Progress: &adminapi.Progress{Stage: p.Stage, Done: p.Done, Total: p.Total}}:
+			default:
+			}
+		})
+	}
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+		return adminapi.CompactEvent{Partition: &partition, Error: err.Error()}
+	}
+	return adminapi.CompactEvent{Partition: &partition, Result: &adminapi.CompactResult{
+		SegmentsRead: result.SegmentsRead, SegmentsWritten: result.SegmentsWritten, RecordsRemoved: result.RecordsRemoved,
+		BytesBefore: result.BytesBefore, BytesAfter: result.BytesAfter, CleanOffset: result.CleanOffset,
+	}}
+}

@@ -1,0 +1,78 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+
+	"github.com/firnlog/firn/compaction"
+	"github.com/firnlog/firn/tiering"
+)
+
+var (
+	errStarting = errors.New("the broker is starting")
+	errStopping = errors.New("the broker is stopping")
+)
+
+// backend is what the routes of the API work on.
+type backend struct {
+	store     *tiering.Store
+	compactor *compaction.Compactor
+}
+
+// gate lets requests reach the backend only while the broker is ready.
+type gate struct {
+	inside sync.WaitGroup
+
+	mu      sync.Mutex
+	backend *backend
+	serving context.Context
+	stop    context.CancelFunc
+}
+
+func (g *gate) open(b *backend) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.backend = b
+	g.serving, g.stop = context.WithCancel(context.Background())
+}
+
+// close ends the contexts of the requests inside, and waits for them.
+func (g *gate) close() {
+	g.mu.Lock()
+	g.stop()
+	g.mu.Unlock()
+	g.inside.Wait()
+}
+
+func (g *gate) enter() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.backend == nil {
+		return errStarting
+	}
+	select {
+	case <-g.serving.Done():
+		return errStopping
+	case <-g.backend.store.Replaced():
+		return tiering.ErrReplaced
+	default:
+		g.inside.Add(1)
+		return nil
+	}
+}
+
+func (g *gate) guard(handler func(*backend, http.ResponseWriter, *http.Request)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := g.enter(); err != nil {
+			fail(w, http.StatusServiceUnavailable, err.Error())
+			return
+		}
+		defer g.inside.Done()
+		ctx, cancel := context.WithCancelCause(r.Context())
+		defer cancel(nil)
+		defer context.AfterFunc(g.serving, func() { cancel(errStopping) })()
+		handler(g.backend, w, r.WithContext(ctx))
+	}
+}
