@@ -41,6 +41,17 @@ func TestWithEverythingEvictedTheNextOffsetIsUnchanged(t *testing.T) {
 	r.expect(3, 4)
 }
 
+func TestAnEvictedSegmentThatACrashBringsBackIsDropped(t *testing.T) {
+	r := newRig(t, Limits{SegmentBytes: 1})
+	r.produce(2)
+	check(t, r.head.Evict(1))
+	disk := r.disk.Kill()
+	check(t, vfs.ReplaceFile(disk, fileAt(0, logSuffix), r.written[0]))
+	r.config.Uploaded = 1
+	check(t, r.boot(disk))
+	r.expect(1, 2)
+}
+
 func TestEvictionFreesAFullDisk(t *testing.T) {
 	r := newRig(t, Limits{SegmentBytes: 1})
 	r.produce(3)

@@ -18,14 +18,14 @@ var headName = regexp.MustCompile(`^[a-zA-Z0-9._-]+-[0-9]+$`)
 // HeadInfo describes a head on disk.
 type HeadInfo struct {
 	Name    string // <topic>-<partition>
-	TopicID uid.ID
+	TopicID uid.ID // zero if the state file is damaged, which OpenHead reports
 	Epoch   int32
 }
 
 // headEntry is what a Dir knows of a head that is on disk or claimed.
 // Dir.mu guards it.
 type headEntry struct {
-	info    HeadInfo // zero unless its state file has been read or written
+	info    HeadInfo
 	onDisk  bool
 	bytes   int64 // its share of Used, while it is not open
 	claimed bool  // it is open, or being opened or removed
@@ -42,7 +42,7 @@ func (d *Dir) findHeads() error {
 		if !dirent.IsDir() || !headName.MatchString(name) {
 			continue
 		}
-		e := &headEntry{onDisk: true}
+		e := &headEntry{info: HeadInfo{Name: name}, onDisk: true}
 		switch saved, err := d.readState(name); {
 		case err == nil:
 			e.info = HeadInfo{Name: name, TopicID: saved.TopicID, Epoch: saved.Epoch}
@@ -64,14 +64,13 @@ func (d *Dir) findHeads() error {
 	return nil
 }
 
-// Heads lists the heads on disk, by name. One whose state file is damaged is
-// left out, so that it is not taken for another topic's; OpenHead reports it.
+// Heads lists the heads on disk, by name.
 func (d *Dir) Heads() []HeadInfo {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var list []HeadInfo
 	for _, e := range d.heads {
-		if e.info.Name != "" {
+		if e.onDisk {
 			list = append(list, e.info)
 		}
 	}
@@ -84,7 +83,7 @@ func (d *Dir) Head(name string) (HeadInfo, bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if e := d.heads[name]; e != nil {
-		return e.info, e.info.Name != ""
+		return e.info, e.onDisk
 	}
 	return HeadInfo{}, false
 }

@@ -65,6 +65,9 @@ func (r *recovery) plan() error {
 		saved[s.Base] = s
 	}
 	for _, f := range r.files.logs {
+		if f.base < r.state.Start && r.state.Start <= r.uploaded {
+			continue // evicted, and brought back by a crash
+		}
 		if f.base != r.end {
 			if f.base > r.uploaded {
 				if r.damage != nil && r.end < r.uploaded {

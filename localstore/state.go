@@ -36,6 +36,7 @@ type state struct {
 type stateHeader struct {
 	TopicID       uid.ID
 	Epoch         int32
+	Start         int64 // everything below has been evicted
 	RecoveryPoint int64 // everything below was durable
 	Since         int64 // no segment that is not listed had an append before this time
 }
@@ -119,7 +120,7 @@ func (h *Head) save(epoch int32) error {
 // snapshot returns the state, and counts it as saved.
 func (h *Head) snapshot(epoch int32) state {
 	h.mu.Lock()
-	s := state{stateHeader: stateHeader{h.topicID, epoch, h.bounds.Durable, clock.Now()}}
+	s := state{stateHeader: stateHeader{h.topicID, epoch, h.bounds.Start, h.bounds.Durable, clock.Now()}}
 	for _, seg := range h.segments {
 		if seg.durable.Bytes == 0 {
 			s.Since = min(s.Since, seg.firstAppend)
