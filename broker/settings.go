@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -16,6 +17,9 @@ import (
 
 // maxSettingsBytes stops a wrong path, such as a log segment's, from being read whole.
 const maxSettingsBytes = 1 << 20
+
+// UploadMaxLag returns the longest that a record waits before its upload begins.
+func (b *Broker) UploadMaxLag() time.Duration { return b.settings.UploadMaxLag }
 
 // LoadSettings reads a Java-style properties file, such as Kafka's
 // server.properties, for Config.Settings. ${...} is left as it is.

@@ -113,7 +113,7 @@ var table = []*config{
 		set: func(c *Config, v setting.Value) { c.TimestampAfterMaxMs = v.Int },
 	}, {
 		name: "unclean.leader.election.enable", kind: setting.Bool, fallback: "false", broker: from("unclean.leader.election.enable"),
-		doc: "Whether a partition may reopen without the records that were only on a lost disk.",
+		doc: "Only reported. With one broker, serve --take-over is what gives up a lost disk.",
 		set: func(c *Config, v setting.Value) { c.UncleanLeaderElection = v.Bool },
 	},
 

@@ -123,23 +123,3 @@ func checkNames(values map[string]string) (ignored []string, err error) {
 	}
 	return ignored, nil
 }
-
-// Describe returns the settings that have an effect and the defaults of topics, by name.
-func (s *Settings) Describe() []topicconfig.Entry {
-	entries := s.TopicDefaults.DescribeBroker()
-	for _, row := range table {
-		e := topicconfig.Entry{Name: row.name, Null: true, Source: topicconfig.SourceDefault, Type: row.kind.Type, Doc: row.doc}
-		if v, ok := s.given[row.name]; ok {
-			e.Synonyms = append(e.Synonyms, topicconfig.Synonym{Name: row.name, Value: v.Text, Source: topicconfig.SourceBroker})
-		}
-		if v, err := row.kind.Parse(row.fallback); err == nil && row.fallback != "" {
-			e.Synonyms = append(e.Synonyms, topicconfig.Synonym{Name: row.name, Value: v.Text, Source: topicconfig.SourceDefault})
-		}
-		if len(e.Synonyms) > 0 {
-			e.Value, e.Source, e.Null = e.Synonyms[0].Value, e.Synonyms[0].Source, false
-		}
-		entries = append(entries, e)
-	}
-	slices.SortFunc(entries, func(a, b topicconfig.Entry) int { return strings.Compare(a.Name, b.Name) })
-	return entries
-}

@@ -36,7 +36,7 @@ func (s *Settings) chooseListener() (spare []string, err error) {
 		candidates = advertised
 	}
 	if len(candidates) == 0 {
-		return nil, nil
+		return nil, s.checkProtocol(plaintext, "listeners") // Kafka's default listener
 	}
 
 	// Where brokers have a listener of their own, another is meant for clients.
@@ -89,16 +89,23 @@ func (s *Settings) clientListeners(setting string) ([]listener, error) {
 		if s.isController(l.name) {
 			continue
 		}
-		switch protocol := s.protocol(l.name); protocol {
-		case plaintext:
-			listeners = append(listeners, l)
-		case "SSL", "SASL_SSL", "SASL_PLAINTEXT":
-			return nil, unsupported(fmt.Sprintf("the listener %s in %s uses %s", l.name, setting, protocol), "TLS or SASL")
-		default:
-			return nil, fmt.Errorf("the listener %s in %s has no known protocol; add %[1]s:PLAINTEXT to listener.security.protocol.map", l.name, setting)
+		if err := s.checkProtocol(l.name, setting); err != nil {
+			return nil, err
 		}
+		listeners = append(listeners, l)
 	}
 	return listeners, nil
+}
+
+func (s *Settings) checkProtocol(name, setting string) error {
+	switch protocol := s.protocol(name); protocol {
+	case plaintext:
+		return nil
+	case "SSL", "SASL_SSL", "SASL_PLAINTEXT":
+		return unsupported(fmt.Sprintf("the listener %s in %s uses %s", name, setting, protocol), "TLS or SASL")
+	default:
+		return fmt.Errorf("the listener %s in %s has no known protocol; add %[1]s:PLAINTEXT to listener.security.protocol.map", name, setting)
+	}
 }
 
 func parseListener(item string) (listener, bool) {

@@ -2,6 +2,8 @@ package config
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 )
 
@@ -31,12 +33,15 @@ var guards = []guard{
 // than they say. The listeners' own protocols are checked as they are read.
 func checkSecurity(values map[string]string) error {
 	hasListeners := strings.TrimSpace(values["listeners"]) != ""
-	for _, g := range guards {
-		text := strings.TrimSpace(values[g.name])
-		if text == "" || strings.EqualFold(text, g.off) || g.dormant && hasListeners {
-			continue
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		text := strings.TrimSpace(values[name])
+		for _, g := range guards {
+			// The suffix finds listener.name.NAME.ssl.client.auth and the like.
+			applies := name == g.name || strings.HasPrefix(name, "listener.name.") && strings.HasSuffix(name, "."+g.name)
+			if applies && text != "" && !strings.EqualFold(text, g.off) && (!g.dormant || !hasListeners) {
+				return unsupported(name+" is set", g.feature)
+			}
 		}
-		return unsupported(g.name+" is set", g.feature)
 	}
 	return nil
 }

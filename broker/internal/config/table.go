@@ -17,10 +17,7 @@ type row struct {
 	set      func(*Settings, setting.Value) // nil: chooseListener reads it
 }
 
-const (
-	maxObjectBytes    = 1 << 30
-	maxCleanerThreads = 256
-)
+const maxCleanerThreads = 256
 
 // table is applied in order, so of two names for one field the later wins.
 // The defaults of topics are in package topicconfig.
@@ -123,12 +120,12 @@ var table = []row{
 		"The longest that a record waits before its segment is closed and uploaded.",
 		func(s *Settings, v setting.Value) { s.UploadMaxLag = duration(v) },
 	}, {
-		"object.bytes", setting.Size(1, maxObjectBytes), "64MiB",
-		"The largest segment object, up to 1GiB. One larger batch stands alone.",
+		"object.bytes", setting.Size(1<<10, 4<<30), "64MiB",
+		"The largest segment object, from 1KiB to 4GiB. One larger batch stands alone.",
 		func(s *Settings, v setting.Value) { s.ObjectBytes = v.Int },
 	}, {
-		"local.disk.bytes", setting.Size(1, math.MaxInt64), "",
-		"The budget for log files on the local disk. Unset, it follows from the free space.",
+		"local.disk.bytes", setting.Size(4<<10, math.MaxInt64), "",
+		"The budget for head and scratch files. Unset, it is half of the space that is free for them at the start.",
 		func(s *Settings, v setting.Value) { s.LocalDiskBytes = v.Int },
 	}, {
 		"cache.bytes", setting.Size(1, math.MaxInt64), "256MiB",

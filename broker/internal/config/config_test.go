@@ -1,0 +1,178 @@
+package config
+
+import (
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/firnlog/firn/internal/topicconfig"
+)
+
+// values reads "name=value name=value".
+func values(text string) map[string]string {
+	m := map[string]string{}
+	for pair := range strings.FieldsSeq(text) {
+		name, value, _ := strings.Cut(pair, "=")
+		m[name] = value
+	}
+	return m
+}
+
+func parse(t *testing.T, text string) (s *Settings, warning string) {
+	t.Helper()
+	s, warnings, err := Parse(values(text))
+	if err != nil || len(warnings) > 1 {
+		t.Fatalf("%s: %d warnings, %v", text, len(warnings), err)
+	}
+	return s, strings.Join(warnings, "")
+}
+
+func refuses(t *testing.T, cases map[string]string) {
+	t.Helper()
+	for text, want := range cases {
+		if _, _, err := Parse(values(text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func hasFields(t *testing.T, got *Settings, want Settings) {
+	t.Helper()
+	want.given, want.TopicDefaults = got.given, got.TopicDefaults
+	if !reflect.DeepEqual(*got, want) {
+		t.Errorf("got  %+v\nwant %+v", *got, want)
+	}
+}
+
+func TestTheDefaults(t *testing.T) {
+	s, warning := parse(t, "")
+	hasFields(t, s, Settings{
+		NodeID: -1, NumPartitions: 1, DefaultReplicationFactor: 1, AutoCreateTopics: true, DeleteTopics: true,
+		SocketRequestMaxBytes: 100 << 20, FetchMaxBytes: 55 << 20, MaxConnections: 1<<31 - 1, ConnectionsMaxIdle: 10 * time.Minute,
+		UploadMaxLag: 15 * time.Minute, ProducerExpiry: 24 * time.Hour, ObjectBytes: 64 << 20, CacheBytes: 256 << 20, CompactionMemoryBytes: 128 << 20,
+	})
+	if warning != "" {
+		t.Error(warning)
+	}
+}
+
+func TestEachSettingReachesItsField(t *testing.T) {
+	s, warning := parse(t, `log.dir=/old log.dirs=/data listeners=PLAINTEXT://127.0.0.1:1 advertised.listeners=PLAINTEXT://[::1]:2 admin.address=127.0.0.1:3
+		bucket=s3://b/p s3.endpoint=http://127.0.0.1:4 broker.rack=r node.id=0 num.partitions=5 default.replication.factor=6
+		auto.create.topics.enable=false delete.topic.enable=false socket.request.max.bytes=7 fetch.max.bytes=8000 max.connections=9
+		connections.max.idle.ms=10 upload.max.lag.ms=11 producer.id.expiration.ms=12 object.bytes=13KiB cache.bytes=14
+		compaction.memory.bytes=15MiB local.disk.bytes=16GB log.cleaner.io.max.bytes.per.second=17.5 log.cleaner.threads=18 log.segment.bytes=19`)
+	hasFields(t, s, Settings{
+		DataDir: "/data", Listen: "127.0.0.1:1", Advertise: "[::1]:2", Admin: "127.0.0.1:3", Bucket: "s3://b/p", S3Endpoint: "http://127.0.0.1:4", Rack: "r",
+		NumPartitions: 5, DefaultReplicationFactor: 6, SocketRequestMaxBytes: 7, FetchMaxBytes: 8000, MaxConnections: 9,
+		ConnectionsMaxIdle: 10 * time.Millisecond, UploadMaxLag: 11 * time.Millisecond, ProducerExpiry: 12 * time.Millisecond,
+		ObjectBytes: 13 << 10, CacheBytes: 14, CompactionMemoryBytes: 15 << 20, LocalDiskBytes: 16e9, CleanerBytesPerSecond: 17.5, CleanerThreads: 18,
+	})
+	if topic, _ := s.TopicDefaults.Resolve(nil); topic.SegmentBytes != 19 || warning != "" {
+		t.Errorf("segment.bytes is %d; warning %q", topic.SegmentBytes, warning)
+	}
+}
+
+func TestKafkasWaysToSayUnlimitedOverflowNothing(t *testing.T) {
+	s, _ := parse(t, "connections.max.idle.ms=-1 upload.max.lag.ms=9223372036854775807 log.cleaner.io.max.bytes.per.second=1.7976931348623157E308 broker.id=-1 node.id=4")
+	if s.ConnectionsMaxIdle != 0 || s.UploadMaxLag < 50*365*24*time.Hour || s.CleanerBytesPerSecond != 0 || s.NodeID != 4 {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestAKRaftNodesSettingsStartWithOneWarning(t *testing.T) {
+	s, warning := parse(t, `process.roles=broker,controller node.id=7 controller.quorum.bootstrap.servers=localhost:9093
+		listeners=PLAINTEXT://:9092,CONTROLLER://:9093 advertised.listeners=PLAINTEXT://localhost:9092,CONTROLLER://localhost:9093
+		inter.broker.listener.name=PLAINTEXT controller.listener.names=CONTROLLER
+		listener.security.protocol.map=CONTROLLER:SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
+		listener.name.controller.ssl.keystore.password=hunter2 sasl.enabled.mechanisms=PLAIN authorizer.class.name=
+		num.io.threads=8 offsets.topic.replication.factor=1 min.insync.replicas=2 log.dirs=/a,/b log.retention.hours=168`)
+	if s.Listen != ":9092" || s.Advertise != "localhost:9092" || s.NodeID != 7 || s.DataDir != "/a" {
+		t.Errorf("got %+v", s)
+	}
+	for text, want := range map[string]bool{"process.roles": true, "num.io.threads": true, "min.insync.replicas": true, "/b": true, "hunter2": false, "log.retention.hours": false} {
+		if strings.Contains(warning, text) != want {
+			t.Errorf("mention of %s should be %v: %s", text, want, warning)
+		}
+	}
+}
+
+func TestAZooKeeperBrokersSettingsStart(t *testing.T) {
+	if s, warning := parse(t, "broker.id=0 zookeeper.connect=localhost:2181"); s.NodeID != 0 || !strings.Contains(warning, "zookeeper.connect") {
+		t.Errorf("node %d, warning %q", s.NodeID, warning)
+	}
+}
+
+func TestOfSeveralListenersTheClientsIsServed(t *testing.T) {
+	s, warning := parse(t, `listeners=QUORUM://:1,internal://:2,external://:3 advertised.listeners=INTERNAL://in:2,EXTERNAL://:4
+		controller.listener.names=QUORUM inter.broker.listener.name=INTERNAL listener.security.protocol.map=INTERNAL:PLAINTEXT,EXTERNAL:plaintext`)
+	host, _ := os.Hostname()
+	if s.Listen != ":3" || s.Advertise != host+":4" || !strings.Contains(warning, "listener INTERNAL") {
+		t.Errorf("listens on %s as %s; warning %q", s.Listen, s.Advertise, warning)
+	}
+}
+
+func TestMistakesAreRefusedWithTheirCure(t *testing.T) {
+	refuses(t, map[string]string{
+		"num.partitons=3":                          "the nearest is num.partitions",
+		"log.retention.hour=1 cache.byte=1":        "the nearest is cache.bytes; unknown setting \"log.retention.hour\": the nearest is log.retention.hours",
+		"ssl.keystore.pasword=hunter2":             "the nearest is ssl.keystore.password",
+		"retention.ms=1":                           "a broker takes log.retention.ms",
+		"num.partitions=0":                         `num.partitions="0"`,
+		"num.partitions=${N}":                      "whole number",
+		"log.segment.bytes=1GiB":                   "no unit",
+		"cache.bytes=256M":                         "such as 256MiB",
+		"node.id=1 broker.id=2":                    "keep only node.id",
+		"listeners=127.0.0.1:9092":                 "NAME://HOST:PORT",
+		"listeners=PLAINTEXT://:65536":             "NAME://HOST:PORT",
+		"listeners=OUTSIDE://:9092":                "add OUTSIDE:PLAINTEXT",
+		"listeners=CONTROLLER://:9093":             "only a controller's",
+		"advertised.listeners=PLAINTEXT://[::]:92": "no client can connect",
+		"listeners=PLAINTEXT://:1 advertised.listeners=B://b:1 listener.security.protocol.map=B:PLAINTEXT": "the same name",
+	})
+}
+
+func TestSecurityThatIsSwitchedOnIsAnError(t *testing.T) {
+	refuses(t, map[string]string{
+		"listeners=SSL://:9093":                                                    "no TLS",
+		"listeners=PLAINTEXT://:9092,sasl_plaintext://:9093":                       "uses SASL_PLAINTEXT",
+		"listeners=PLAINTEXT://:9092 listener.security.protocol.map=PLAINTEXT:SSL": "uses SSL",
+		"advertised.listeners=SASL_SSL://a:1":                                      "uses SASL_SSL",
+		"listeners=PLAINTEXT://:9092 authorizer.class.name=example.Authorizer":     "no authorizer",
+		"listeners=PLAINTEXT://:9092 security.inter.broker.protocol=SSL":           "no TLS",
+		"listener.security.protocol.map=PLAINTEXT:SSL":                             "uses SSL",
+		"ssl.client.auth=required":                                                 "no TLS",
+		"ssl.keystore.key=hunter2":                                                 "no TLS",
+		"sasl.enabled.mechanisms=PLAIN":                                            "no SASL",
+		"listener.name.plaintext.plain.sasl.jaas.config=hunter2":                   "no SASL",
+		"allow.everyone.if.no.acl.found=false":                                     "no authorizer",
+	})
+	parse(t, "ssl.client.auth=none security.inter.broker.protocol=plaintext ssl.protocol=TLSv1.3")
+}
+
+func TestDescribeShowsWhatIsInForce(t *testing.T) {
+	s, _ := parse(t, "num.partitions=3 listeners=PLAINTEXT://:1 ssl.key.password=hunter2")
+	s.Listen, s.NodeID = "127.0.0.1:2", 5 // as flags do
+	described := map[string]topicconfig.Entry{}
+	for _, e := range s.Describe() {
+		if _, twice := described[e.Name]; twice || e.Value == "hunter2" {
+			t.Errorf("%s is described twice, or is a secret", e.Name)
+		}
+		described[e.Name] = e
+	}
+	for name, want := range map[string]topicconfig.Entry{
+		"num.partitions":             {Value: "3", Source: topicconfig.SourceBroker},
+		"listeners":                  {Value: "PLAINTEXT://127.0.0.1:2", Source: topicconfig.SourceBroker},
+		"broker.id":                  {Value: "5", Source: topicconfig.SourceBroker},
+		"default.replication.factor": {Value: "1", Source: topicconfig.SourceDefault},
+		"cache.bytes":                {Value: "268435456", Source: topicconfig.SourceDefault},
+		"message.max.bytes":          {Value: "1048588", Source: topicconfig.SourceDefault},
+		"broker.rack":                {Null: true, Source: topicconfig.SourceDefault},
+	} {
+		if e := described[name]; e.Value != want.Value || e.Source != want.Source || e.Null != want.Null {
+			t.Errorf("%s: got %+v", name, e)
+		}
+	}
+}
