@@ -1,0 +1,139 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/setting"
+	"github.com/firnlog/firn/internal/uid"
+	"github.com/firnlog/firn/objectstore"
+	"github.com/firnlog/firn/tiering"
+)
+
+// parallelManifests is how many manifests are read at once.
+const parallelManifests = 32
+
+// An inspection leaves out the topic's secret, which the catalog holds.
+type inspection struct {
+	Topic      string               `json:"topic"`
+	ID         uid.ID               `json:"id"`
+	Prefix     string               `json:"prefix"`
+	Configs    map[string]string    `json:"configs,omitempty"`
+	Partitions []inspectedPartition `json:"partitions"`
+}
+
+type inspectedPartition struct {
+	Partition int32             `json:"partition"`
+	Manifest  *tiering.Manifest `json:"manifest"` // nil if there is none, or it cannot be read
+	Error     string            `json:"error,omitempty"`
+}
+
+func newInspectCommand(p *process) *cobra.Command {
+	var (
+		url, endpoint string
+		asJSON        bool
+	)
+	cmd := &cobra.Command{
+		Use:   "inspect TOPIC [PARTITION]",
+		Short: "Show what the bucket holds of a topic",
+		Long: `Show what the bucket holds of a topic: each partition's manifest, or one
+partition's segments. It only reads, and needs no broker.`,
+		Example: `  firn inspect users --bucket s3://my-bucket/firn
+  firn inspect users 0 --bucket file://$PWD/firn-data/bucket --json`,
+		Args: arguments(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if url == "" {
+				return usageError(cmd, errors.New("name the bucket with --bucket, as 'firn serve' prints it"))
+			}
+			bucket, err := objectstore.Open(cmd.Context(), url, objectstore.Options{Endpoint: endpoint, ReadOnly: true})
+			if err != nil {
+				return err
+			}
+			found, err := inspect(cmd.Context(), bucket, args[0], args[1:])
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return cmp.Or(printJSON(p.stdout, found), found.failure())
+			}
+			return cmp.Or(found.print(p.stdout, len(args) > 1), found.failure())
+		},
+	}
+	cmd.Flags().StringVar(&url, "bucket", "", "the bucket's `URL`: s3://NAME/PREFIX or file:///DIR")
+	cmd.Flags().StringVar(&endpoint, "s3-endpoint", "", s3EndpointUsage)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the whole manifests as JSON")
+	return cmd
+}
+
+// inspect reads the manifests of the named partitions, or of all.
+func inspect(ctx context.Context, bucket objectstore.Bucket, name string, partitions []string) (*inspection, error) {
+	c, err := catalog.Read(ctx, bucket)
+	if errors.Is(err, objectstore.ErrNotFound) {
+		return nil, fmt.Errorf("%s holds no catalog; check --bucket, and its prefix", bucket)
+	}
+	if err != nil {
+		return nil, err
+	}
+	topic := c.Topic(name)
+	if topic == nil {
+		return nil, fmt.Errorf("%w %q in %s%s", errNoTopic, name, bucket, nearestTopic(c, name))
+	}
+
+	found := &inspection{Topic: name, ID: topic.ID, Prefix: catalog.TopicPrefix(topic.ID), Configs: topic.Configs}
+	for _, text := range partitions {
+		n, err := strconv.ParseInt(text, 10, 32)
+		if err != nil {
+			return nil, fmt.Errorf("the partition is %q; want a number", text)
+		}
+		if err := checkPartition(name, int32(n), int(topic.Partitions)); err != nil {
+			return nil, err
+		}
+		found.Partitions = append(found.Partitions, inspectedPartition{Partition: int32(n)})
+	}
+	if len(partitions) == 0 {
+		for n := range topic.Partitions {
+			found.Partitions = append(found.Partitions, inspectedPartition{Partition: n})
+		}
+	}
+
+	var readers errgroup.Group
+	readers.SetLimit(parallelManifests)
+	for i := range found.Partitions {
+		p := &found.Partitions[i]
+		readers.Go(func() error {
+			m, err := tiering.ReadManifest(ctx, bucket, topic.ID, p.Partition)
+			if p.Manifest = m; err != nil && !errors.Is(err, objectstore.ErrNotFound) {
+				p.Error = err.Error() // the other partitions are still worth showing
+			}
+			return nil
+		})
+	}
+	return found, readers.Wait()
+}
+
+func nearestTopic(c *catalog.Catalog, name string) string {
+	var names []string
+	for _, t := range c.All() {
+		names = append(names, t.Name)
+	}
+	if names == nil {
+		return "; it has no topics"
+	}
+	return fmt.Sprintf("; the nearest is %q", setting.Nearest(name, names))
+}
+
+func (i *inspection) failure() error {
+	for _, p := range i.Partitions {
+		if p.Error != "" {
+			return errors.New(p.Error)
+		}
+	}
+	return nil
+}

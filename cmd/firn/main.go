@@ -1,0 +1,69 @@
+// Command firn is a Kafka-protocol broker whose log lives in an S3 bucket,
+// and the tools to use one.
+//
+// Results go to stdout; logs, progress and errors to stderr. An error exits 2.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// exitError leaves 1 for commands whose answer can be "no".
+const exitError = 2
+
+// A process is what a command gets from the operating system.
+type process struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	getenv         func(name string) string
+	// catchSignals sends requests to stop to a channel, instead of dying of them.
+	catchSignals func(chan<- os.Signal)
+}
+
+func main() {
+	os.Exit(run(context.Background(), os.Args[1:], &process{
+		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv,
+		catchSignals: func(c chan<- os.Signal) { signal.Notify(c, syscall.SIGTERM, os.Interrupt) },
+	}))
+}
+
+// run runs one command line and returns its exit code.
+func run(ctx context.Context, args []string, p *process) int {
+	root := newRootCommand(p)
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
+	if err := root.ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(p.stderr, "firn:", strings.ReplaceAll(err.Error(), "\n", "; "))
+		return exitError
+	}
+	return 0
+}
+
+func newRootCommand(p *process) *cobra.Command {
+	root := group(&cobra.Command{
+		Use:   "firn",
+		Short: "A Kafka-protocol broker whose log lives in an S3 bucket",
+		Example: `  firn serve
+  echo hello | firn produce greetings
+  firn consume greetings`,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyVariables(cmd.Flags(), p.getenv) },
+	},
+		newServeCommand(p), newTopicCommand(p), newProduceCommand(p), newConsumeCommand(p),
+		newCompactCommand(p), newInspectCommand(p), newVersionCommand(p),
+	)
+	root.SetOut(p.stdout)
+	root.SetErr(p.stderr)
+	root.SetFlagErrorFunc(usageError)
+	root.CompletionOptions.HiddenDefaultCmd = true
+	documentVariables(root)
+	return root
+}
