@@ -70,7 +70,7 @@ find_programs() {
   firn=${FIRN:-$root/bin/firn}
   if [[ -z ${FIRN:-} ]] && command -v go >/dev/null; then
     say "building bin/firn"
-    CGO_ENABLED=0 go build -C "$root" -trimpath -o "$firn" ./cmd/firn || die "Firn does not build"
+    go build -C "$root" -o "$firn" ./cmd/firn || die "Firn does not build"
   fi
   command -v "$firn" >/dev/null || die "$firn is not a program; install Go to have it built, or set FIRN to a firn binary"
 }
