@@ -1,0 +1,114 @@
+package firnproc
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// retryPause has clients find a restarted broker at once.
+const retryPause = 10 * time.Millisecond
+
+// Client returns a franz-go client of the broker, closed when the test ends.
+func (b *Broker) Client(options ...kgo.Opt) *kgo.Client {
+	b.t.Helper()
+	client, err := kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(b.Addr),
+		kgo.MetadataMinAge(retryPause),
+		kgo.RetryBackoffFn(func(int) time.Duration { return retryPause }),
+	}, options...)...)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	b.t.Cleanup(client.Close)
+	return client
+}
+
+// Try runs a firn command, such as produce or compact, that is aimed at the broker.
+func (b *Broker) Try(stdin string, args ...string) Result {
+	b.t.Helper()
+	aim := []string{"FIRN_BROKERS=" + b.Addr, "FIRN_ADMIN=" + b.Admin, "FIRN_BUCKET=" + b.Bucket, "FIRN_S3_ENDPOINT=" + b.Endpoint}
+	return Run(b.t, append(aim, b.Env...), stdin, args...)
+}
+
+// Do is Try for a command that must succeed. It returns its stdout.
+func (b *Broker) Do(stdin string, args ...string) string {
+	b.t.Helper()
+	r := b.Try(stdin, args...)
+	if r.Code != 0 {
+		b.t.Fatalf("firn %s exited %d:\n%s", strings.Join(args, " "), r.Code, r.Stderr)
+	}
+	return r.Stdout
+}
+
+// CreateTopic creates a topic. Each config is NAME=VALUE.
+func (b *Broker) CreateTopic(name string, partitions int, configs ...string) {
+	b.t.Helper()
+	args := []string{"topic", "create", name, "--partitions", strconv.Itoa(partitions)}
+	for _, config := range configs {
+		args = append(args, "-c", config)
+	}
+	b.Do("", args...)
+}
+
+// Metrics holds each series of /metrics under its name and labels, as they are
+// printed. A counter is missing until it has first risen.
+type Metrics map[string]float64
+
+// Sum adds up the series of one metric.
+func (m Metrics) Sum(name string) (sum float64) {
+	for series, value := range m {
+		if series == name || strings.HasPrefix(series, name+"{") {
+			sum += value
+		}
+	}
+	return sum
+}
+
+// Metrics reads /metrics.
+func (b *Broker) Metrics() Metrics {
+	b.t.Helper()
+	page, err := get(b.t.Context(), b.Admin, "/metrics")
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	m := Metrics{}
+	for line := range strings.Lines(page) {
+		if strings.HasPrefix(line, "#") {
+			continue
+		}
+		space := strings.LastIndexByte(line, ' ')
+		value, err := strconv.ParseFloat(strings.TrimSpace(line[space+1:]), 64)
+		if space < 0 || err != nil {
+			b.t.Fatalf("/metrics has the line %q", line)
+		}
+		m[line[:space]] = value
+	}
+	return m
+}
+
+// admin goes through no proxy, and keeps no connection to a broker that may be killed.
+var admin = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}, Timeout: Patience}
+
+func get(ctx context.Context, addr, path string) (string, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+path, nil)
+	if err != nil {
+		return "", err
+	}
+	resp, err := admin.Do(req)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err == nil && resp.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s answers %s: %s", path, resp.Status, body)
+	}
+	return string(body), err
+}
