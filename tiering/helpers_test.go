@@ -1,0 +1,52 @@
+package tiering_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/internal/testkit/fakebucket"
+	"github.com/firnlog/firn/internal/testkit/rig"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var (
+	segmentPuts  = rig.On(fakebucket.Put, ".seg")
+	segmentReads = rig.On(fakebucket.ReadAt, ".seg")
+	manifestPuts = rig.On(fakebucket.Put, "/manifest")
+	deletes      = rig.On(fakebucket.Delete, "topics/")
+)
+
+// putAt matches the upload of the segment that starts at an offset.
+func putAt(base int64) rig.Match { return rig.On(fakebucket.Put, fmt.Sprintf("/%020d-", base), ".seg") }
+
+// fill sends n batches of one record with a value of the given size, and returns
+// the records as a consumer reads them.
+func fill(p rig.Partition, n, size int) (records []string) {
+	for range n {
+		offset := p.Log().Offsets().End
+		text := fmt.Sprintf("k%d=%s", offset, strings.Repeat("v", size))
+		p.Produce(text)
+		records = append(records, fmt.Sprintf("%d:%s", offset, text))
+	}
+	return records
+}
+
+// from builds an idempotent producer's batch.
+func from(producer int64, epoch int16, sequence int32, records ...string) record.Batch {
+	o := record.BuildOptions{Producer: &record.Producer{ID: producer, Epoch: epoch, Sequence: sequence}}
+	return record.Build(o, rig.Records(records...)...)
+}
+
+// stamped builds a compressed batch of records with these timestamps.
+func stamped(timestamps ...int64) record.Batch {
+	var records []record.Record
+	for _, timestamp := range timestamps {
+		records = append(records, record.Record{Timestamp: timestamp, Key: []byte("k"), Value: []byte("v")})
+	}
+	return record.Build(record.BuildOptions{Codec: record.Zstd}, records...)
+}

@@ -1,0 +1,244 @@
+package tiering_test
+
+import (
+	"fmt"
+	"path"
+	"testing"
+	"time"
+
+	"github.com/firnlog/firn/internal/testkit/fakebucket"
+	"github.com/firnlog/firn/internal/testkit/rig"
+	"github.com/firnlog/firn/internal/vfs"
+	"github.com/firnlog/firn/internal/vfs/memfs"
+	"github.com/firnlog/firn/localstore"
+	"github.com/firnlog/firn/tiering"
+)
+
+func wantEpochEnd(r *rig.Rig, l *tiering.Log, asked, epoch int32, end int64) {
+	r.T.Helper()
+	gotEpoch, gotEnd := l.EpochEnd(asked)
+	rig.Equal(r, fmt.Sprint("end of epoch ", asked), [2]int64{int64(gotEpoch), gotEnd}, [2]int64{int64(epoch), end})
+}
+
+func TestEachStartBeginsAnEpochAtTheRecoveredEnd(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t")
+		fill(p, 2, 1)
+		r.Crash()
+		r.Start() // epoch 1 writes nothing
+		r.Restore()
+		fill(p, 3, 1)
+
+		l := p.Log()
+		rig.Equal(r, "epoch", l.Epoch(), 2)
+		for _, b := range p.Batches(0, 1<<20) {
+			rig.Equal(r, "epoch of a batch", b.LeaderEpoch(), l.EpochAt(b.BaseOffset()))
+		}
+		wantEpochEnd(r, l, 0, 0, 2)
+		wantEpochEnd(r, l, 1, 0, 2)
+		wantEpochEnd(r, l, 2, 2, 5)
+		wantEpochEnd(r, l, 3, -1, -1)
+		wantEpochEnd(r, l, -1, -1, -1)
+	})
+}
+
+func TestATakeOverEndsTheOldBrokerForGood(t *testing.T) {
+	for _, node := range []int32{1, 2} {
+		t.Run(fmt.Sprint("as node ", node), func(t *testing.T) {
+			rig.Run(t, func(old *rig.Rig) {
+				old.Start()
+				old.Topic("t").Upload("a=1")
+				old.Partition("t").Produce("lost=1")
+
+				heir := old.Peer()
+				heir.Config.NodeID = node
+				heir.MustFail(heir.TryStart(), nil, "in use by node 1", "--take-over")
+				heir.Config.TakeOver = true
+				heir.Start()
+				p := heir.Partition("t")
+				p.Produce("b=2")
+				wantEpochEnd(heir, p.Log(), 0, 0, 1) // a consumer at offset 2 notices
+
+				heir.Sleep(3 * time.Second)
+				select {
+				case <-old.Store.Replaced():
+				default:
+					old.T.Error("the old broker has not noticed")
+				}
+				_, err := old.Partition("t").TryLog()
+				old.MustFail(err, tiering.ErrReplaced)
+				old.MustFail(old.TryStop(), tiering.ErrReplaced)
+
+				heir.Stop()
+				for _, old.Config.TakeOver = range []bool{false, true} {
+					old.MustFail(old.TryStart(), tiering.ErrReplaced, "empty --data-dir")
+				}
+				heir.Start()
+				p.Want("0:a=1", "1:b=2")
+			})
+		})
+	}
+}
+
+func TestAnOwnerThatFindsALaterEpochStopsAndDeletesNothing(t *testing.T) {
+	rig.Run(t, func(old *rig.Rig) {
+		old.Start()
+		stale := old.Topic("t", "retention.ms=60000")
+		stale.Upload("a=1")
+		old.Refuse(rig.On(fakebucket.Get, "brokers/")) // so it never hears of the takeover
+
+		heir := old.Peer()
+		heir.Config.TakeOver = true
+		heir.Start()
+		p := heir.Partition("t")
+		p.Configure("retention.ms=-1")
+		p.Upload("b=2")
+
+		stale.Produce("zombie=1")
+		old.MustFail(stale.Log().Flush(old.Context()), tiering.ErrStopped, "epoch 1")
+		old.Sleep(time.Hour)
+		old.WantRequests(deletes, 0)
+		p.WantTidy()
+		heir.Restore()
+		p.Want("0:a=1", "1:b=2")
+	})
+}
+
+func TestAHeadIsWipedOnceAnotherDiskHasHadThePartition(t *testing.T) {
+	rig.Run(t, func(first *rig.Rig) {
+		first.Start()
+		first.Topic("t").Produce("a=1")
+		first.Stop()
+		second := first.Peer()
+		second.Start()
+		second.Partition("t").Produce("b=2")
+		second.Stop()
+
+		first.Start()
+		rig.Equal(first, "bytes on the disk", first.Partition("t").Log().LocalBytes(), 0)
+		first.Partition("t").Want("0:a=1", "1:b=2")
+	})
+}
+
+func copyTree(r *rig.Rig, from, to vfs.FS, dir string) {
+	r.Must(vfs.MkdirAll(to, dir))
+	entries, err := from.ReadDir(dir)
+	r.Must(err)
+	for _, e := range entries {
+		if name := path.Join(dir, e.Name()); e.IsDir() {
+			copyTree(r, from, to, name)
+		} else {
+			data, err := vfs.ReadFile(from, name, 1<<20)
+			r.Must(err)
+			r.Must(vfs.ReplaceFile(to, name, data))
+		}
+	}
+}
+
+func TestAnOldCopyOfTheDataDirectoryCountsAsAnotherDisk(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t")
+		p.Produce("a=1")
+		backup := memfs.New()
+		copyTree(r, r.Disk, backup, "/data")
+		r.Crash()
+		r.Start()
+		p.Produce("b=2")
+		r.Crash()
+
+		restored := r.Peer()
+		restored.Disk = backup
+		restored.MustFail(restored.TryStart(), nil, "--take-over")
+		r.Start()
+		r.Stop()
+		restored.Start()
+		rig.Equal(r, "bytes on the disk", restored.Partition("t").Log().LocalBytes(), 0)
+		restored.Partition("t").Want("0:a=1", "1:b=2")
+	})
+}
+
+func TestOfBrokersThatStartTogetherAtMostOneRuns(t *testing.T) {
+	for _, node := range []int32{1, 2} {
+		t.Run(fmt.Sprint("the second as node ", node), func(t *testing.T) {
+			rig.Run(t, func(slow *rig.Rig) {
+				release := slow.Hold(rig.On(fakebucket.Put, "brokers/"))
+				result := make(chan error)
+				go func() { result <- slow.TryStart() }()
+				slow.Sleep(time.Second)
+
+				quick := slow.Peer()
+				quick.Config.NodeID = node
+				quick.Start()
+				release()
+				slow.MustFail(<-result, nil, "run only one")
+				quick.Topic("t").Upload("a=1")
+				quick.Restore()
+			})
+		})
+	}
+}
+
+func TestADataDirectoryServesOneBrokerAndOneBucket(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t")
+		p.Produce("a=1")
+		twin := r.Peer()
+		twin.Disk = r.Disk
+		twin.MustFail(twin.TryStart(), localstore.ErrLocked)
+		r.Crash()
+
+		right, wrong := r.Bucket, fakebucket.New()
+		r.Bucket = wrong
+		r.MustFail(r.TryStart(), nil, "holds no cluster", "--bucket")
+		stranger := r.Peer()
+		stranger.Start()
+		stranger.Stop()
+		r.MustFail(r.TryStart(), nil, "belongs to cluster", "--bucket")
+
+		r.Bucket, r.Config.NodeID = right, 5
+		r.Start()
+		p.Want("0:a=1")
+	})
+}
+
+func TestWithoutAReadableCatalogTheStartStopsAndNothingIsDeleted(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t")
+		p.Upload("a=1")
+		p.Produce("b=2")
+		r.Crash()
+		good := r.Bucket.Object("catalog")
+
+		r.Flip("catalog", 30)
+		r.MustFail(r.TryStart(), nil, "catalog")
+		r.Bucket.Remove("catalog")
+		r.MustFail(r.TryStart(), nil, "no catalog")
+		r.MustFail(r.Peer().TryStart(), nil, "no catalog")
+
+		r.Bucket.SetObject("catalog", good)
+		r.Start()
+		p.Want("0:a=1", "1:b=2")
+	})
+}
+
+func TestAManifestOlderThanTheHeadStopsThePartition(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t")
+		key := p.Prefix() + "manifest"
+		old := r.Bucket.Object(key)
+		r.Stop()
+		r.Start()
+		p.Upload("a=1")
+		r.Crash()
+		r.Bucket.SetObject(key, old)
+		r.Start()
+		_, err := p.TryLog()
+		r.MustFail(err, tiering.ErrStopped, "backup")
+		r.WantRequests(deletes, 0)
+	})
+}
