@@ -1,7 +1,11 @@
 package localstore
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -134,6 +138,69 @@ func TestAFailedSyncAcknowledgesNothingUntilTheHeadIsCutBack(t *testing.T) {
 		r.crash()
 		r.expect(0, 3)
 	})
+}
+
+func TestABatchWrittenWhileASyncFailsIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, Limits{})
+		r.produce(1)
+		syncs := r.stall()
+		doomed := r.send(one(1))
+		synctest.Wait()
+		r.disk.SetFault(func(op memfs.Op, _ string) error {
+			if op == memfs.OpWrite && !isDone(doomed) {
+				syncs <- syscall.EIO
+				<-doomed.Done()
+			}
+			return nil
+		})
+		_, err := r.head.Append(one(2))
+		failsWith(t, err, ErrSyncFailed)
+	})
+}
+
+func TestASegmentThatARepairRemovedDoesNotComeBack(t *testing.T) {
+	r := newRig(t, Limits{SegmentBytes: 1})
+	r.produce(1)
+	r.failing(memfs.OpSyncDir, orders, syscall.EIO)
+	failsWith(t, r.send(one(1)).Wait(t.Context()), ErrSyncFailed)
+	r.heal()
+	check(t, r.disk.SyncDir(ordersAt)) // the kernel may store the name whenever it likes
+	check(t, r.head.Repair())
+	r.crash()
+	r.expect(0, 1)
+}
+
+func TestProducersThatRaceWithFailuresAndRepairsKeepWhatWasAcknowledged(t *testing.T) {
+	r := newRig(t, Limits{SegmentBytes: 5 * batchBytes, SegmentMs: 1})
+	var syncs atomic.Int64
+	r.disk.SetFault(func(op memfs.Op, _ string) error {
+		if op == memfs.OpSync && syncs.Add(1)%13 == 0 {
+			return syscall.EIO
+		}
+		return nil
+	})
+	acknowledged := make([][]record.Batch, 8)
+	var producers sync.WaitGroup
+	for p := range acknowledged {
+		producers.Go(func() {
+			for len(acknowledged[p]) < 100 {
+				b := one(int64(p*100 + len(acknowledged[p])))
+				commit, err := r.head.Append(b)
+				if err == nil && commit.Wait(t.Context()) == nil {
+					acknowledged[p] = append(acknowledged[p], b)
+				} else {
+					_ = r.head.Repair() // its own sync may fail too
+				}
+			}
+		})
+	}
+	producers.Wait()
+
+	r.written = slices.Concat(acknowledged...)
+	slices.SortFunc(r.written, func(a, b record.Batch) int { return cmp.Compare(a.BaseOffset(), b.BaseOffset()) })
+	r.crash()
+	r.expect(0, 800)
 }
 
 func TestAHeadStaysFailedUntilARepairSucceeds(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 	"github.com/firnlog/firn/internal/vfs/memfs"
 )
 
-var crashSeeds = flag.Uint64("crash.seeds", 300, "how many seeds the crash test runs")
+var crashSeeds = flag.Uint64("crash.seeds", 150, "how many seeds the crash test runs")
 
 var everyOp = []memfs.Op{
 	memfs.OpCreate, memfs.OpOpen, memfs.OpRename, memfs.OpRemove, memfs.OpMkdir, memfs.OpSyncDir, memfs.OpReadDir,
@@ -29,7 +29,12 @@ var everyOp = []memfs.Op{
 // A mishap strikes at one call to the disk.
 type mishap struct {
 	op   memfs.Op
-	kind string // "power cut", "kill" or "error"
+	kind string
+}
+
+// nthMishap goes round every kind at every call.
+func nthMishap(n uint64) mishap {
+	return mishap{everyOp[n/3%uint64(len(everyOp))], []string{"power cut", "kill", "error"}[n%3]}
 }
 
 // TestNothingDurableIsLostToCrashesAndFaults runs one head through many
@@ -42,7 +47,7 @@ func TestNothingDurableIsLostToCrashesAndFaults(t *testing.T) {
 			seeds++
 			synctest.Test(t, func(t *testing.T) {
 				w := &world{t: t, rng: rand.New(rand.NewPCG(seed, 0)), disk: memfs.New(), struck: struck}
-				w.faults.rng = rand.New(rand.NewPCG(seed, 1))
+				w.faults.rng, w.faults.first = rand.New(rand.NewPCG(seed, 1)), nthMishap(seed)
 				for range 8 {
 					w.boot(true)
 				}
@@ -50,7 +55,7 @@ func TestNothingDurableIsLostToCrashesAndFaults(t *testing.T) {
 			})
 		})
 	}
-	if seeds >= 300 {
+	if seeds >= 150 {
 		equal(t, "kinds of mishap that struck", len(struck), 3*len(everyOp))
 	}
 }
@@ -69,8 +74,9 @@ type world struct {
 
 	faults struct {
 		sync.Mutex
-		rng  *rand.Rand
-		next *memfs.FS // set once the broker has died
+		rng   *rand.Rand
+		first mishap    // zero once it has struck; the others are random
+		next  *memfs.FS // set once the broker has died
 	}
 }
 
@@ -85,8 +91,9 @@ func (w *world) arm() {
 	var m mishap
 	var calls int
 	plan := func() {
-		m = mishap{everyOp[f.rng.IntN(len(everyOp))], []string{"power cut", "kill", "error"}[f.rng.IntN(3)]}
-		calls = f.rng.IntN(1 << f.rng.IntN(6))
+		if m, calls = f.first, 0; m == (mishap{}) {
+			m, calls = nthMishap(f.rng.Uint64()), f.rng.IntN(1<<f.rng.IntN(6))
+		}
 	}
 	plan()
 	disk.SetFault(func(op memfs.Op, _ string) error {
@@ -102,6 +109,7 @@ func (w *world) arm() {
 			return nil
 		}
 		w.struck[m]++
+		f.first = mishap{}
 		switch m.kind {
 		case "power cut":
 			f.next = disk.Crash(f.rng)

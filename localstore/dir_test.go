@@ -139,6 +139,26 @@ func TestACrashNeverLeavesAHeadHalfRemoved(t *testing.T) {
 	}
 }
 
+func TestARemovalCutShortByAKillIsMadeDurableBeforeItsFilesGo(t *testing.T) {
+	for seed := range uint64(100) {
+		r := newRig(t, twoBatches)
+		r.produce(5)
+		r.stop()
+		check(t, r.disk.Rename(ordersAt, dataDir+"/"+scratchDir+"/"+orders))
+		var next *memfs.FS
+		r.disk.SetFault(func(op memfs.Op, path string) error {
+			if op == memfs.OpRemove && strings.HasSuffix(path, stateFile) {
+				next = r.disk.Crash(rand.New(rand.NewPCG(seed, 0)))
+			}
+			return nil
+		})
+		_, err := OpenDir(r.disk, dataDir, Options{})
+		failsWith(t, err, memfs.ErrCrashed)
+		check(t, r.boot(next))
+		r.expect(0, 0)
+	}
+}
+
 func TestARemovalThatFailsCanBeRepeated(t *testing.T) {
 	r := newRig(t, Limits{})
 	r.produce(1)

@@ -9,8 +9,8 @@ import (
 	"github.com/firnlog/firn/internal/vfs/memfs"
 )
 
-func (r *rig) indexSize(base int64, suffix string) int {
-	return len(contents(r.t, r.disk, fileAt(base, suffix)))
+func (r *rig) indexSize(suffix string) int {
+	return len(contents(r.t, r.disk, fileAt(0, suffix)))
 }
 
 // lookUpAll finds every record of produce by offset and by time.
@@ -44,16 +44,16 @@ func TestIndexEntriesFollowKafkasRule(t *testing.T) {
 func TestAnIndexGrowsFromOnePageAndIsTrimmedAtClose(t *testing.T) {
 	r := newRig(t, Limits{})
 	r.produce(1)
-	equal(t, "size with no entry", r.indexSize(0, indexSuffix), 0)
+	equal(t, "size with no entry", r.indexSize(indexSuffix), 0)
 	r.produce(512)
-	equal(t, "size with 512 entries", r.indexSize(0, indexSuffix), 4096)
+	equal(t, "size with 512 entries", r.indexSize(indexSuffix), 4096)
 	r.produce(1)
-	equal(t, "size with 513", r.indexSize(0, indexSuffix), 8192)
+	equal(t, "size with 513", r.indexSize(indexSuffix), 8192)
 	r.lookUpAll()
 
 	check(t, r.head.Roll())
-	equal(t, "size when closed", r.indexSize(0, indexSuffix), 513*8)
-	equal(t, "size of the time index", r.indexSize(0, timeIndexSuffix), 513*12)
+	equal(t, "size when closed", r.indexSize(indexSuffix), 513*8)
+	equal(t, "size of the time index", r.indexSize(timeIndexSuffix), 513*12)
 	r.lookUpAll()
 }
 
@@ -110,7 +110,7 @@ func TestAnActiveIndexThatWasDamagedWhileUnmappedIsRebuilt(t *testing.T) {
 	r.produce(20)
 	r.lookUpAll()
 	check(t, r.head.Roll())
-	equal(t, "size", r.indexSize(0, indexSuffix), 39*8)
+	equal(t, "size", r.indexSize(indexSuffix), 39*8)
 }
 
 func TestReadsDoWithoutAnIndexThatCannotBeRebuilt(t *testing.T) {
@@ -124,5 +124,5 @@ func TestReadsDoWithoutAnIndexThatCannotBeRebuilt(t *testing.T) {
 
 	r.heal()
 	r.lookUpAll()
-	equal(t, "size once there is room", r.indexSize(0, indexSuffix), 49*8)
+	equal(t, "size once there is room", r.indexSize(indexSuffix), 49*8)
 }
