@@ -48,7 +48,10 @@ func (f *clientFlags) connect(ctx context.Context, opts ...kgo.Opt) (*client, er
 	if f.timeout < time.Second {
 		return nil, fmt.Errorf("--timeout is %v; want 1s or more", f.timeout)
 	}
-	base := []kgo.Opt{kgo.SeedBrokers(f.brokers...), kgo.ClientID("firn"), kgo.RetryTimeout(f.timeout), kgo.DisableClientMetrics()}
+	base := []kgo.Opt{
+		kgo.SeedBrokers(f.brokers...), kgo.ClientID("firn"), kgo.DisableClientMetrics(),
+		kgo.RetryTimeout(f.timeout), kgo.MetadataMinAge(retryPause), // or the timeout is checked only every 5 s
+	}
 	kc, err := kgo.NewClient(append(base, opts...)...)
 	if err != nil {
 		return nil, fmt.Errorf("--brokers %s: %w", f, err)

@@ -53,6 +53,7 @@ func newRootCommand(p *process) *cobra.Command {
 		Example: `  firn serve
   echo hello | firn produce greetings
   firn consume greetings`,
+		Version:           buildVersion(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyVariables(cmd.Flags(), p.getenv) },
@@ -62,7 +63,7 @@ func newRootCommand(p *process) *cobra.Command {
 	)
 	root.SetOut(p.stdout)
 	root.SetErr(p.stderr)
-	root.SetFlagErrorFunc(usageError)
+	root.SetFlagErrorFunc(flagError)
 	root.CompletionOptions.HiddenDefaultCmd = true
 	documentVariables(root)
 	return root

@@ -167,7 +167,7 @@ func sendLines(ctx context.Context, c *client, lines *lineReader, partition int3
 	if err := cmp.Or(failure.get(), flushErr); err != nil || errors.Is(readErr, io.EOF) {
 		return sent, err
 	}
-	return sent, fmt.Errorf("%w (%s before it delivered, none after)", readErr, count(sent, "record"))
+	return sent, fmt.Errorf("%w; stopped there, after delivering %s", readErr, count(sent, "record"))
 }
 
 // firstFailure keeps the failure of the earliest line. Partitions answer in any order.

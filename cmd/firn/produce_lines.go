@@ -37,7 +37,22 @@ func newLineReader(in io.Reader, format lineFormat, maxBytes int) *lineReader {
 	maxBytes = max(maxBytes, 0)
 	scanner := bufio.NewScanner(in)
 	scanner.Buffer(nil, len(byteOrderMark)+maxBytes+len(format.separator)+len("\r\n"))
+	scanner.Split(splitLines)
 	return &lineReader{lineFormat: format, scanner: scanner, maxBytes: maxBytes}
+}
+
+// splitLines ends a line at LF, CRLF or CR, as Kafka's console producer does.
+func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	switch end := bytes.IndexAny(data, "\r\n"); {
+	case end < 0:
+		return bufio.ScanLines(data, atEOF)
+	case bytes.HasPrefix(data[end:], []byte("\r\n")):
+		return end + 2, data[:end], nil
+	case string(data[end:]) == "\r" && !atEOF:
+		return 0, nil, nil // its LF may be on the way
+	default:
+		return end + 1, data[:end], nil
+	}
 }
 
 // next returns a record that the caller owns, or io.EOF.
@@ -50,8 +65,8 @@ func (l *lineReader) next() (*kgo.Record, error) {
 			}
 			line = bytes.TrimPrefix(line, []byte(byteOrderMark))
 		}
-		// Without a separator, a blank line is an empty value.
-		if len(line) > 0 || len(l.separator) == 0 {
+		// Any line contains an empty separator: there, a blank line is a value.
+		if bytes.Contains(line, l.separator) || len(bytes.TrimSpace(line)) > 0 {
 			return l.parse(bytes.Clone(line))
 		}
 	}

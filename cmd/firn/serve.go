@@ -151,7 +151,7 @@ func serve(ctx context.Context, p *process, config broker.Config) error {
 	err = b.Close(closing)
 	switch {
 	case b.Err() != nil:
-		return b.Err()
+		return fmt.Errorf("%w: another broker has taken %s; to serve it from here again, stop that one and use an empty --data-dir", b.Err(), b.BucketURL())
 	case err != nil && closing.Err() != nil:
 		return fmt.Errorf("stopped at once: %s may hold records that the bucket lacks; start again on that directory to upload them", b.DataDir())
 	}

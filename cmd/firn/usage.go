@@ -13,11 +13,17 @@ func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 }
 
+// flagError blames a misspelt command rather than its flags, which no group knows.
+func flagError(cmd *cobra.Command, err error) error {
+	if words := cmd.Flags().Args(); cmd.HasSubCommands() && len(words) > 0 {
+		return cmd.RunE(cmd, words)
+	}
+	return usageError(cmd, err)
+}
+
 // group makes parent hold commands. Alone it prints its help.
 func group(parent *cobra.Command, commands ...*cobra.Command) *cobra.Command {
 	parent.AddCommand(commands...)
-	// A misspelt command is the better error than its flags, unknown up here.
-	parent.FParseErrWhitelist.UnknownFlags = true
 	parent.Args = cobra.ArbitraryArgs
 	parent.DisableFlagsInUseLine = true
 	parent.RunE = func(cmd *cobra.Command, args []string) error {

@@ -43,7 +43,7 @@ func documentVariables(cmd *cobra.Command) {
 func applyVariables(flags *pflag.FlagSet, getenv func(string) string) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		text := getenv(variable(f))
-		if text == "" || err != nil || f.Name == "help" {
+		if text == "" || err != nil || f.Annotations[cobra.FlagSetByCobraAnnotation] != nil {
 			return
 		}
 		if p, ok := f.Value.(*pairs); ok {

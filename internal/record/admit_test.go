@@ -12,7 +12,7 @@ import (
 )
 
 // refused checks that Admit gives want and no other of its errors, and leaves raw alone.
-func refused(t *testing.T, raw []byte, r Rules, want error) error {
+func refused(t *testing.T, raw []byte, r Rules, want error) {
 	t.Helper()
 	before := bytes.Clone(raw)
 	_, err := Admit(raw, r)
@@ -24,14 +24,16 @@ func refused(t *testing.T, raw []byte, r Rules, want error) error {
 	if !bytes.Equal(raw, before) {
 		t.Fatal("a refused payload was changed")
 	}
-	return err
 }
 
 var refusals = []error{ErrCorrupt, ErrInvalid, ErrTooLarge, ErrTimestamp, ErrOldFormat, ErrCodec}
 
-func blames(t *testing.T, err error, index int) {
+// blames checks too that the refusal names a record, and quotes none of it.
+func blames(t *testing.T, raw []byte, r Rules, want error, index int) {
 	t.Helper()
-	if e, ok := errors.AsType[*RecordError](err); !ok || e.Index != index {
+	refused(t, raw, r, want)
+	_, err := Admit(raw, r)
+	if e, ok := errors.AsType[*RecordError](err); !ok || e.Index != index || strings.Contains(err.Error(), "secret") {
 		t.Fatalf("got %v, want it to name record %d", err, index)
 	}
 }
@@ -112,7 +114,7 @@ func TestOffsetDeltasMustCountUp(t *testing.T) {
 		for _, delta := range []int64{0, 2, -1} {
 			records := numbered(3, 1)
 			records[1].Offset = delta
-			blames(t, refused(t, peerBatch(codec, records), lenient(), ErrInvalid), 1)
+			blames(t, peerBatch(codec, records), lenient(), ErrInvalid, 1)
 		}
 	})
 }
@@ -147,11 +149,7 @@ func TestACompactedTopicNeedsEveryKey(t *testing.T) {
 		admit(t, peerBatch(codec, records), r)
 
 		records[2].Key, records[2].Value = nil, []byte("secret")
-		err := refused(t, peerBatch(codec, records), r, ErrInvalid)
-		blames(t, err, 2)
-		if strings.Contains(err.Error(), "secret") {
-			t.Errorf("the error shows a value: %v", err)
-		}
+		blames(t, peerBatch(codec, records), r, ErrInvalid, 2)
 	})
 }
 
@@ -164,7 +162,7 @@ func TestTimestampsMustBeNearTheBrokersClock(t *testing.T) {
 		if b := peerBatch(Gzip, records); ok {
 			admit(t, b, r)
 		} else {
-			blames(t, refused(t, b, r, ErrTimestamp), 1)
+			blames(t, b, r, ErrTimestamp, 1)
 		}
 	}
 }

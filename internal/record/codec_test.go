@@ -111,7 +111,7 @@ func TestRewrittenSnappyAndLZ4AreFramedAsKafkaFramesThem(t *testing.T) {
 
 func TestDataThatDoesNotCompressSurvivesRewriting(t *testing.T) {
 	records := numbered(2, 1)
-	records[1].Value = make([]byte, 3<<20)
+	records[1].Value = make([]byte, zstdWindowBytes+1)
 	must(rand.NewChaCha8([32]byte{}).Read(records[1].Value))
 	eachCodec(t, func(t *testing.T, codec Codec) { holds(t, filter(t, peerBatch(codec, records), 1), records[1:]) })
 }

@@ -32,7 +32,7 @@ func TestFilterKeepsAnySubsetByteForByte(t *testing.T) {
 			offsets := slices.DeleteFunc([]int64{0, 1, 2, 3}, func(o int64) bool { return subset>>o&1 == 0 })
 			out, want := filter(t, b, offsets...), pick(sample(), offsets...)
 			holds(t, out, want)
-			body := must(kgo.DefaultDecompressor().Decompress(out[HeaderSize:], kgo.CompressionCodecType(codec)))
+			body := must(peerDecompressor.Decompress(out[HeaderSize:], kgo.CompressionCodecType(codec)))
 			if !bytes.Equal(body, peerRecords(now, want)) {
 				t.Fatalf("the bytes of records %v changed", offsets)
 			}

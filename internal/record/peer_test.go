@@ -41,7 +41,7 @@ func sample() []plain {
 		{0, now, []byte("a"), []byte("first"), nil},
 		{1, now + 300, nil, []byte{}, []kmsg.Header{{Key: "h", Value: []byte("1")}, {Key: "h"}, {Key: "", Value: []byte{}}}},
 		{2, now - 5, []byte{}, nil, nil},
-		{3, now + 200, []byte("long"), bytes.Repeat([]byte("0123456789"), 20_000), nil},
+		{3, now + 200, []byte("long"), bytes.Repeat([]byte("0123456789"), 14_000), nil},
 	}
 }
 
@@ -63,12 +63,19 @@ func peerRecords(firstTimestamp int64, records []plain) (encoded []byte) {
 	return encoded
 }
 
+var (
+	peerDecompressor = kgo.DefaultDecompressor()
+	peerCompressors  = []kgo.Compressor{
+		Gzip: must(kgo.DefaultCompressor(kgo.GzipCompression())), Snappy: must(kgo.DefaultCompressor(kgo.SnappyCompression())),
+		LZ4: must(kgo.DefaultCompressor(kgo.Lz4Compression())), Zstd: must(kgo.DefaultCompressor(kgo.ZstdCompression())),
+	}
+)
+
 func peerCompress(codec Codec, encoded []byte) []byte {
 	if codec == None {
 		return encoded
 	}
-	peer := []kgo.CompressionCodec{Gzip: kgo.GzipCompression(), Snappy: kgo.SnappyCompression(), LZ4: kgo.Lz4Compression(), Zstd: kgo.ZstdCompression()}
-	out, used := must(kgo.DefaultCompressor(peer[codec])).Compress(new(bytes.Buffer), encoded)
+	out, used := peerCompressors[codec].Compress(new(bytes.Buffer), encoded)
 	if Codec(used) != codec {
 		panic(fmt.Sprintf("asked for %v, franz-go used %d", codec, used))
 	}
@@ -107,7 +114,7 @@ func withBody(body []byte) func(*kmsg.RecordBatch) {
 // peerRead decodes as a consumer does, and returns the offset that it would fetch next.
 func peerRead(t testing.TB, b Batch) (records []plain, next int64) {
 	t.Helper()
-	got, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{}, &kmsg.FetchResponseTopicPartition{RecordBatches: b}, kgo.DefaultDecompressor(), nil)
+	got, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{}, &kmsg.FetchResponseTopicPartition{RecordBatches: b}, peerDecompressor, nil)
 	if got.Err != nil {
 		t.Fatalf("franz-go cannot read the batch: %v", got.Err)
 	}

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/firnlog/firn/broker"
+)
+
+func eachCommand(cmd *cobra.Command, visit func(*cobra.Command)) {
+	visit(cmd)
+	for _, sub := range cmd.Commands() {
+		eachCommand(sub, visit)
+	}
+}
+
+func TestEveryHelpHasExamplesThatParse(t *testing.T) {
+	s := newShell(t)
+	eachCommand(newRootCommand(&process{}), func(cmd *cobra.Command) {
+		help := s.run(strings.TrimPrefix(cmd.CommandPath(), "firn") + " --help")
+		if cmd.Example == "" || !strings.Contains(help, cmd.Example) {
+			t.Errorf("%s shows no example", cmd.CommandPath())
+		}
+		for example := range strings.Lines(cmd.Example) {
+			_, line, _ := strings.Cut(example, " firn ")
+			s.run(line + " --help")
+		}
+	})
+}
+
+func TestTheManualHasEveryCommandAndFlag(t *testing.T) {
+	page, err := os.ReadFile("../../docs/commands.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	eachCommand(newRootCommand(&process{}), func(cmd *cobra.Command) {
+		wanted := []string{cmd.CommandPath()}
+		cmd.Flags().VisitAll(func(f *pflag.Flag) { wanted = append(wanted, "--"+f.Name) })
+		for _, want := range wanted {
+			if !strings.Contains(string(page), want) {
+				t.Errorf("docs/commands.md lacks %s of %s", want, cmd.CommandPath())
+			}
+		}
+	})
+}
+
+func TestAMistypedCommandLineGetsOneLine(t *testing.T) {
+	s := newShell(t)
+	for line, want := range map[string]string{
+		"serv --listen x":              `the nearest is "serve"`,
+		"topic craete t":               `the nearest is "create"`,
+		"--verbose":                    "unknown flag: --verbose",
+		"consume":                      "name a topic",
+		"consume a b":                  `unexpected argument "b"`,
+		"consume t --folow":            "see 'firn consume --help'",
+		"consume t --offset soon":      "want beginning, end",
+		"produce t -z brotli":          "none, gzip, snappy, lz4, zstd",
+		"produce t --tombstones":       "a tombstone needs a key",
+		"produce t -k a -K :":          "not both",
+		"topic create t -c compact":    "want NAME=VALUE",
+		"topic list --timeout 0":       "1s or more",
+		"topic list -b 127.0.0.1:port": "--brokers",
+		"compact t --admin 9192":       "want HOST:PORT",
+		"inspect t":                    "--bucket",
+	} {
+		s.fails(line, want)
+	}
+	s.env["FIRN_TIMEOUT"] = "soon"
+	s.fails("topic list", "FIRN_TIMEOUT")
+}
+
+func TestVersion(t *testing.T) {
+	s := newShell(t)
+	s.shows("version", "firn "+buildVersion()+" (format 1,")
+	s.shows("--version", buildVersion())
+}
+
+func TestAnUnreachableBrokerGetsOneLine(t *testing.T) {
+	s := newShell(t)
+	for _, line := range []string{"topic list", "topic create t", "topic describe t", "topic delete t", "produce t", "consume t --follow"} {
+		s.fails(line, "no broker answers at "+s.env["FIRN_BROKERS"]+" (connection refused)")
+	}
+	s.fails("compact t", "no admin API answers at "+s.env["FIRN_ADMIN"])
+
+	silent := listen(t).Addr().String()
+	s.fails("topic list --timeout 1s -b "+silent, "no broker answers at "+silent)
+}
+
+func TestOneLiveBrokerAmongTheSeedsIsEnough(t *testing.T) {
+	s := withBroker(t, nil)
+	s.prints("topic list -b "+closedPort(t)+","+s.broker.Addr(), "")
+}
+
+func TestAWrongAdvertisedAddressIsNamed(t *testing.T) {
+	s, wrong := newShell(t), closedPort(t)
+	s.startBroker(broker.Config{DataDir: t.TempDir(), Listen: anyPort, Advertise: wrong})
+	s.fails("produce t", "tells clients to use "+wrong)
+}
