@@ -77,14 +77,21 @@ func TestFramingsThatSomeConsumersCannotReadAreRefused(t *testing.T) {
 		codec Codec
 		body  []byte
 	}{
-		"lz4 with linked blocks":   {LZ4, linked},
-		"legacy lz4":               {LZ4, lz4Frame(data, lz4.LegacyOption(true))},
-		"lz4 in two frames":        {LZ4, slices.Concat(lz4Frame(data[:9]), lz4Frame(data[9:]))},
-		"snappy with S2's repeats": {Snappy, s2.Encode(nil, data)},
-		"snappy's stream format":   {Snappy, []byte("\xff\x06\x00\x00sNaPpY")},
+		"lz4 with linked blocks": {LZ4, linked},
+		"legacy lz4":             {LZ4, lz4Frame(data, lz4.LegacyOption(true))},
+		"lz4 in two frames":      {LZ4, slices.Concat(lz4Frame(data[:9]), lz4Frame(data[9:]))},
+		"snappy's stream format": {Snappy, []byte("\xff\x06\x00\x00sNaPpY")},
 	} {
 		t.Run(name, func(t *testing.T) { refused(t, peerBatch(c.codec, sample(), withBody(c.body)), lenient(), ErrInvalid) })
 	}
+}
+
+func TestSnappyWithS2sExtensionsIsRefused(t *testing.T) {
+	records := numbered(1, 1)
+	records[0].Value = bytes.Repeat([]byte("ab"), 200)
+	data := peerRecords(now, records)
+	admit(t, peerBatch(Snappy, records, withBody(s2.EncodeSnappy(nil, data))), lenient())
+	refused(t, peerBatch(Snappy, records, withBody(s2.Encode(nil, data))), lenient(), ErrInvalid)
 }
 
 func TestCutOrPaddedCompressionIsRefused(t *testing.T) {
