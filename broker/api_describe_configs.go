@@ -51,30 +51,11 @@ func (h *handlers) configsOf(kind kmsg.ConfigResourceType, name string) ([]topic
 		case "": // the defaults of all brokers that were set at run time
 			return nil, nil
 		case strconv.Itoa(int(h.settings.NodeID)):
-			return h.brokerConfigs(), nil
+			return h.settings.Describe(), nil
 		}
 		return nil, refuse(kerr.InvalidRequest, "this is broker %d, not %q", h.settings.NodeID, name)
 	}
 	return nil, refuse(kerr.InvalidRequest, "only topics and brokers have configs, not resources of type %d", kind)
-}
-
-// brokerConfigs describes the settings, with the values in force for those
-// that a flag or a free port may have decided.
-func (h *handlers) brokerConfigs() []topicconfig.Entry {
-	s := h.settings
-	id := strconv.Itoa(int(s.NodeID))
-	inForce := map[string]string{
-		"node.id": id, "broker.id": id, "log.dirs": s.DataDir, "bucket": s.Bucket, "admin.address": s.Admin,
-		"listeners": "PLAINTEXT://" + s.Listen, "advertised.listeners": "PLAINTEXT://" + s.Advertise,
-	}
-	entries := s.Describe()
-	for i := range entries {
-		if e := &entries[i]; inForce[e.Name] != "" {
-			e.Value, e.Null, e.Source = inForce[e.Name], false, topicconfig.SourceBroker
-			e.Synonyms = []topicconfig.Synonym{{Name: e.Name, Value: e.Value, Source: e.Source}}
-		}
-	}
-	return entries
 }
 
 func describeConfig(req *kmsg.DescribeConfigsRequest, kind kmsg.ConfigResourceType, e topicconfig.Entry) kmsg.DescribeConfigsResponseResourceConfig {

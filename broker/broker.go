@@ -94,7 +94,7 @@ func (b *Broker) openStore(ctx context.Context, c Config) (err error) {
 func (b *Broker) serve(listener net.Listener, advertised address, logger *slog.Logger) {
 	s := b.settings
 	b.kafka = wire.Serve(listener, newHandlers(b.store, s, advertised, logger).apis(), wire.Options{
-		MaxRequestBytes: s.SocketRequestMaxBytes, MaxConnections: s.MaxConnections, MaxIdle: s.ConnectionsMaxIdle,
+		MaxRequestBytes: s.SocketRequestMaxBytes, MaxConnections: min(s.MaxConnections, affordableConnections()), MaxIdle: s.ConnectionsMaxIdle,
 		Logger: logger, Meter: b.admin.Meter(),
 	})
 	b.admin.Ready(b.store, b.compactor)

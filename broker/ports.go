@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"strconv"
@@ -59,6 +60,14 @@ func listen(ctx context.Context, flag, addr string) (net.Listener, error) {
 		return nil, fmt.Errorf("cannot listen on %s: %w; choose another address with %s", addr, op.Err, flag)
 	}
 	return listener, err
+}
+
+// affordableConnections keeps clients from using up the file descriptors that
+// the logs and the bucket need.
+func affordableConnections() int {
+	limit := syscall.Rlimit{Cur: 1024}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // keeps a usual limit if it fails
+	return int(min(limit.Cur/3, math.MaxInt32))
 }
 
 // advertise chooses the address for clients of a listener that was asked for

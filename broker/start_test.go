@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -197,4 +198,19 @@ func TestTheLimitsOnConnectionsAreSettings(t *testing.T) {
 	b.conn.Send(produceRequest("t", 0, make([]byte, 1000)))
 	b.conn.ExpectClosed()
 	start(t, "connections.max.idle.ms=1").conn.ExpectClosed()
+}
+
+func TestClientsCannotUseUpTheFileDescriptors(t *testing.T) {
+	var limit syscall.Rlimit
+	expectEqual(t, "error", syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit), nil)
+	expectEqual(t, "error", syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 150, Max: limit.Max}), nil)
+	t.Cleanup(func() { _ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit) })
+
+	b := start(t)
+	b.create("t", 1)
+	for range 49 {
+		b.dial().offset("t", latest)
+	}
+	b.dial().conn.ExpectClosed()
+	b.produce("t", 0, batchOf("a"))
 }

@@ -52,11 +52,12 @@ func (b *backend) compact(w http.ResponseWriter, r *http.Request) {
 
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	control, encoder := http.NewResponseController(w), json.NewEncoder(w)
-	err := control.Flush()
+	err := errors.Join(control.Flush(), control.SetWriteDeadline(time.Time{}))
 	for event := range events {
 		if err == nil {
 			_ = control.SetWriteDeadline(time.Now().Add(stallTime))
 			err = errors.Join(encoder.Encode(event), control.Flush())
+			_ = control.SetWriteDeadline(time.Time{}) // the next event may be long in coming
 		}
 		if err != nil {
 			cancel()

@@ -103,7 +103,7 @@ func (s *Server) accept() {
 		c := s.admit(socket)
 		if c == nil {
 			s.metrics.dropped("limit")
-			s.warn("refused a connection: raise max.connections to serve more", "client", socket.RemoteAddr(), "limit", s.opts.MaxConnections)
+			s.warn("refused a connection: raise max.connections or ulimit -n to serve more", "client", socket.RemoteAddr(), "limit", s.opts.MaxConnections)
 			_ = socket.Close()
 			continue
 		}

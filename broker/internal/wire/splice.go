@@ -6,6 +6,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// partitionBytes is about what one partition takes in a Fetch response, less its records.
+const partitionBytes = 64
+
 // fetchResponse sends resp with records in place of its partitions' own, which
 // kmsg would copy.
 //
@@ -15,7 +18,7 @@ import (
 // differ in the length fields sought and nowhere else, whatever the other
 // fields hold.
 func (w *writer) fetchResponse(correlationID int32, resp *kmsg.FetchResponse, records []Records) (int, error) {
-	empty, marked := newBuffer(0), newBuffer(0)
+	empty, marked := newBuffer(len(records)*partitionBytes), newBuffer(len(records)*partitionBytes)
 	defer empty.free()
 	defer marked.free()
 	markRecords(resp, nil)

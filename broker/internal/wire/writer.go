@@ -154,7 +154,8 @@ func (w *writer) cork(on bool) {
 
 func (w *writer) buffer() *buffer {
 	if w.gathered == nil {
-		w.gathered = newBuffer(0)
+		// Large enough from the start: one that grew would go back to another pool.
+		w.gathered = newBuffer(gatherBytes + minDirectBytes)
 	}
 	return w.gathered
 }
