@@ -5,14 +5,12 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/internal/testkit/fakebucket"
 	"github.com/firnlog/firn/internal/testkit/rig"
-	"github.com/firnlog/firn/internal/vfs/memfs"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -25,7 +23,7 @@ func TestADeletedKeyNeverReturnsWhereverACrashFalls(t *testing.T) {
 		run(t, func(r *rig.Rig) {
 			r.Config.ObjectBytes = 1024
 			r.Start()
-			p := onDemand(r, "t", "delete.retention.ms=1000")
+			p := onDemand(r, "delete.retention.ms=1000")
 			// The pass has a step for each of nine objects.
 			for i, live := range keys(0, 9, padding) {
 				p.Upload(cmp.Or(map[int]string{0: "k=1", 8: "k"}[i], "churn=0"), "churn=1", live)
@@ -70,38 +68,31 @@ func TestADeletedKeyNeverReturnsWhereverACrashFalls(t *testing.T) {
 
 func TestALocalCopyOfARewrittenRangeIsNeverServed(t *testing.T) {
 	run(t, func(r *rig.Rig) {
+		r.Config.ObjectBytes = 1024
 		r.Start()
-		p := eager(r, "t", "delete.retention.ms=0")
-		p.Upload("k=1", "other=1")
-		stuck := func(op memfs.Op, path string) error {
-			if op == memfs.OpRemove && strings.Contains(path, "t-0") {
-				return syscall.EIO
-			}
-			return nil
-		}
-		r.Disk.SetFault(stuck)
-		p.Upload("k")
-		r.Sleep(time.Second)
-		p.Want("1:other=1")
+		p := eager(r, "t", "segment.ms=1000", "delete.retention.ms=0")
+		// The head's segment has to stay, since its second object is not uploaded.
+		stuck := rig.On(fakebucket.Put, "/00000000000000000003-", ".seg")
+		r.Refuse(stuck)
+		last := "last=" + strings.Repeat("v", 900)
+		p.Produce("k=1", "other=1", "k")
+		p.Produce(last)
+		r.Sleep(2 * time.Second)
+		p.Want("1:other=1", "3:"+last)
 
 		r.Crash()
-		r.Disk.SetFault(func(op memfs.Op, path string) error {
-			if op == memfs.OpRemove && strings.HasSuffix(path, ".log") {
-				return syscall.EIO
-			}
-			return nil
-		})
+		r.Refuse(stuck)
+		r.Start()
 		_, err := r.Disk.Stat("/data/t-0/00000000000000000000.log")
 		r.Must(err)
-		r.Start()
-		p.Want("1:other=1")
+		p.Want("1:other=1", "3:"+last)
 	})
 }
 
 func TestAReaderOfAReplacedObjectGoesOnInItsReplacement(t *testing.T) {
 	run(t, func(r *rig.Rig) {
 		r.Start()
-		p := onDemand(r, "t")
+		p := onDemand(r)
 		p.Upload("a=1")
 		p.Upload("a=2")
 		r.Restore()
@@ -128,7 +119,7 @@ func TestASwapThatIsOvertakenIsDroppedAndItsOutputsSwept(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(r *rig.Rig) {
 				r.Start()
-				p := onDemand(r, "t")
+				p := onDemand(r)
 				p.Upload("a=1", "b=1")
 				p.Upload("a=2")
 				r.When(segmentPuts.Nth(1), func(_ context.Context, do func() error) error {
@@ -151,7 +142,7 @@ func TestASwapThatIsOvertakenIsDroppedAndItsOutputsSwept(t *testing.T) {
 func TestAppendsGoOnDuringAPass(t *testing.T) {
 	run(t, func(r *rig.Rig) {
 		r.Start()
-		p := onDemand(r, "t")
+		p := onDemand(r)
 		p.Upload("a=1", "a=2", "b=1")
 		release := r.Hold(segmentPuts.Nth(1))
 		p.Configure("min.cleanable.dirty.ratio=0")
@@ -173,7 +164,7 @@ func TestADamagedKeyIndexIsMadeAgain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(r *rig.Rig) {
 				r.Start()
-				p := onDemand(r, "t")
+				p := onDemand(r)
 				p.Upload(keys(0, 3000, "v")...)
 				index := p.Manifest().Segments[0].Keys
 				damage(r, p.Prefix()+index.Name, index)
@@ -225,7 +216,7 @@ func TestOneCorruptPartitionIsNamedAndStopsNoOther(t *testing.T) {
 func TestCompactEndsWithItsTopic(t *testing.T) {
 	run(t, func(r *rig.Rig) {
 		r.Start()
-		p := onDemand(r, "t")
+		p := onDemand(r)
 		p.Upload("a=1", "a=2")
 		r.Hold(segmentPuts)
 		time.AfterFunc(time.Second, p.Delete)

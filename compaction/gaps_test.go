@@ -13,7 +13,7 @@ func TestSurvivorsFarApartShareASegmentAndBothAreFetched(t *testing.T) {
 	const far = 1 << 33
 	run(t, func(r *rig.Rig) {
 		r.Start()
-		p := onDemand(r, "t", "delete.retention.ms=0")
+		p := onDemand(r, "delete.retention.ms=0")
 		p.Produce("near=1", "a=1")
 		key := p.Prefix() + "manifest"
 		r.Stop()

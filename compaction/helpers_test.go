@@ -29,9 +29,9 @@ func run(t *testing.T, scenario func(r *rig.Rig)) {
 }
 
 // onDemand creates a compacted topic whose dirty ratio never starts a pass.
-func onDemand(r *rig.Rig, name string, configs ...string) rig.Partition {
+func onDemand(r *rig.Rig, configs ...string) rig.Partition {
 	r.T.Helper()
-	return r.Topic(name, append([]string{"cleanup.policy=compact", "min.cleanable.dirty.ratio=1"}, configs...)...)
+	return r.Topic("t", append([]string{"cleanup.policy=compact", "min.cleanable.dirty.ratio=1"}, configs...)...)
 }
 
 // eager creates a compacted topic that any dirty byte starts a pass on.

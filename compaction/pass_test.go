@@ -57,7 +57,7 @@ func TestSurvivorsKeepAllButTheirNeighbours(t *testing.T) {
 		t.Run(codec.String(), func(t *testing.T) {
 			run(t, func(r *rig.Rig) {
 				r.Start()
-				p := onDemand(r, "t")
+				p := onDemand(r)
 				for _, texts := range [][]string{{"a=1", "b=1", "c=1", "d=1"}, {"x=1", "y=1"}, {"a=2", "c=2"}} {
 					records := rig.Records(texts...)
 					for i := range records {
@@ -112,7 +112,7 @@ func TestOnlyEqualKeysSupersede(t *testing.T) {
 func TestAPassPullsOnlyTheSegmentsThatChange(t *testing.T) {
 	run(t, func(r *rig.Rig) {
 		r.Start()
-		p := onDemand(r, "t")
+		p := onDemand(r)
 		for i := range 4 {
 			p.Upload(keys(i*100, i*100+100, "v")...)
 		}
@@ -137,7 +137,7 @@ func TestAPassPullsOnlyTheSegmentsThatChange(t *testing.T) {
 func TestASegmentThatIsStillOnTheDiskIsNotDownloaded(t *testing.T) {
 	run(t, func(r *rig.Rig) {
 		r.Start()
-		p := onDemand(r, "t")
+		p := onDemand(r)
 		p.Upload("a=1", "b=1")
 		p.Produce("a=2")
 		rig.Equal(r, "segments read", p.Compact().SegmentsRead, 1)
@@ -148,7 +148,7 @@ func TestASegmentThatIsStillOnTheDiskIsNotDownloaded(t *testing.T) {
 func TestAFewDirtyKeysReadAFewPages(t *testing.T) {
 	run(t, func(r *rig.Rig) {
 		r.Start()
-		p := onDemand(r, "t")
+		p := onDemand(r)
 		p.Produce(keys(0, 50_000, "")...)
 		p.Compact()
 		r.Restore()
@@ -173,7 +173,7 @@ func TestOnePassFinishesWhateverTheNumberOfKeys(t *testing.T) {
 				// A table of 460 keys, and 4 KiB for the offsets to drop.
 				r.Compaction.MemoryBytes, r.Config.ObjectBytes = 64<<10, 64<<10
 				r.Start()
-				p := onDemand(r, "t")
+				p := onDemand(r)
 				rng, latest, offset := rand.New(rand.NewPCG(1, 2)), map[int]int{}, 0
 				for range 2 {
 					for range 40 {
@@ -203,7 +203,7 @@ func TestAConsumerCrossesEveryGapAndReachesTheEnd(t *testing.T) {
 	run(t, func(r *rig.Rig) {
 		r.Config.ObjectBytes = 1024
 		r.Start()
-		p := onDemand(r, "t", "delete.retention.ms=0")
+		p := onDemand(r, "delete.retention.ms=0")
 		p.Upload(keys(0, 10, "v")...)
 		p.Upload("far=" + strings.Repeat("v", 900))
 		p.Upload("k0", "k1", "k3", "k4", "k5", "k6", "k7", "k8", "k9")
@@ -230,7 +230,7 @@ func TestAConsumerCrossesEveryGapAndReachesTheEnd(t *testing.T) {
 func TestAProducerOutlivesItsRecords(t *testing.T) {
 	run(t, func(r *rig.Rig) {
 		r.Start()
-		p := onDemand(r, "t")
+		p := onDemand(r)
 		send := func(sequence int32) (int64, error) {
 			return p.TrySend(record.Build(record.BuildOptions{Producer: &record.Producer{ID: 7, Sequence: sequence}}, rig.Records("a=1")...))
 		}
@@ -251,7 +251,7 @@ func TestAProducerOutlivesItsRecords(t *testing.T) {
 func TestALargeBatchCompactsAfterTheLimitsAreLowered(t *testing.T) {
 	run(t, func(r *rig.Rig) {
 		r.Start()
-		p := onDemand(r, "t", "max.message.bytes=6000000")
+		p := onDemand(r, "max.message.bytes=6000000")
 		large := "large=" + strings.Repeat("v", 5<<20)
 		p.Produce("a=1", large)
 		p.Configure("max.message.bytes=1000")
@@ -267,7 +267,7 @@ func TestTheThrottleSpacesOutAPass(t *testing.T) {
 	run(t, func(r *rig.Rig) {
 		r.Compaction = &compaction.Config{BytesPerSecond: 10_000}
 		r.Start()
-		p := onDemand(r, "t")
+		p := onDemand(r)
 		p.Produce(append(keys(0, 100, strings.Repeat("v", 1000)), "k0=w")...)
 		began := time.Now()
 		p.Compact()

@@ -27,7 +27,7 @@ func TestAPassWaitsForTheDirtyRatio(t *testing.T) {
 func TestTheMaxLagStartsAPassWhateverTheRatioAndTheTimestamps(t *testing.T) {
 	run(t, func(r *rig.Rig) {
 		r.Start()
-		p := onDemand(r, "t", "max.compaction.lag.ms=10000", "message.timestamp.after.max.ms=9223372036854775807")
+		p := onDemand(r, "max.compaction.lag.ms=10000", "message.timestamp.after.max.ms=9223372036854775807")
 		records := rig.Records("a=1", "a=2")
 		for i := range records {
 			records[i].Timestamp = time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
@@ -60,7 +60,7 @@ func TestAYoungRecordIsNeitherRemovedNorSupersedes(t *testing.T) {
 func TestARecordInTheHeadDoesNotSupersede(t *testing.T) {
 	run(t, func(r *rig.Rig) {
 		r.Start()
-		p := onDemand(r, "t")
+		p := onDemand(r)
 		p.Upload("a=1", "b=1", "b=2")
 		p.Produce("a=2") // which the bucket alone would not have
 		p.Configure("min.cleanable.dirty.ratio=0")
@@ -72,7 +72,7 @@ func TestARecordInTheHeadDoesNotSupersede(t *testing.T) {
 func TestATombstoneGetsItsFullTimeFromTheRemovalOfItsKey(t *testing.T) {
 	run(t, func(r *rig.Rig) {
 		r.Start()
-		p := onDemand(r, "t", "delete.retention.ms=3600000")
+		p := onDemand(r, "delete.retention.ms=3600000")
 		p.Upload("k=1", "other=1")
 		tombstone := rig.Records("k")
 		tombstone[0].Timestamp -= 365 * 24 * time.Hour.Milliseconds()

@@ -46,9 +46,9 @@ func TestNobodySeesARecordBeforeItIsDurable(t *testing.T) {
 		synced := make(chan struct{})
 		onLogSync(r, func() error { <-synced; return nil })
 
-		first, err := p.Log().Append(r.Context(), from(7, 0, 0, "b=2"))
+		first, err := p.Log().Append(r.Context(), from(0, 0, "b=2"))
 		r.Must(err)
-		resent, err := p.Log().Append(r.Context(), from(7, 0, 0, "b=2"))
+		resent, err := p.Log().Append(r.Context(), from(0, 0, "b=2"))
 		r.Must(err)
 		r.Sleep(time.Second)
 		select {
@@ -73,9 +73,9 @@ func TestAFailedSyncAcknowledgesNothingAndTheResendIsStored(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
 		r.Start()
 		p := r.Topic("t")
-		p.Send(from(7, 0, 0, "a=1"))
+		p.Send(from(0, 0, "a=1"))
 		onLogSync(r, func() error { return syscall.EIO })
-		for _, b := range []record.Batch{from(7, 0, 1, "b=2"), from(7, 0, 1, "b=2")} {
+		for _, b := range []record.Batch{from(0, 1, "b=2"), from(0, 1, "b=2")} {
 			_, err := p.TrySend(b)
 			r.MustFail(err, tiering.ErrStorage)
 		}
@@ -83,7 +83,7 @@ func TestAFailedSyncAcknowledgesNothingAndTheResendIsStored(t *testing.T) {
 
 		r.Disk.SetFault(nil)
 		r.Sleep(time.Minute)
-		rig.Equal(r, "offset of the resent batch", p.Send(from(7, 0, 1, "b=2")), 1)
+		rig.Equal(r, "offset of the resent batch", p.Send(from(0, 1, "b=2")), 1)
 		r.Crash()
 		r.Start()
 		p.Want("0:a=1", "1:b=2")
@@ -95,15 +95,15 @@ func TestASecondBatchCannotOvertakeAFirstThatWasCut(t *testing.T) {
 		r.Start()
 		p := r.Topic("t")
 		onLogSync(r, func() error { return syscall.EIO })
-		_, err := p.TrySend(from(7, 0, 0, "a=1"))
+		_, err := p.TrySend(from(0, 0, "a=1"))
 		r.MustFail(err, tiering.ErrStorage)
 		r.Disk.SetFault(nil)
 		r.Sleep(time.Minute)
 
-		_, err = p.TrySend(from(7, 0, 1, "b=2"))
+		_, err = p.TrySend(from(0, 1, "b=2"))
 		r.MustFail(err, tiering.ErrOutOfOrderSequence)
-		p.Send(from(7, 0, 0, "a=1"))
-		p.Send(from(7, 0, 1, "b=2"))
+		p.Send(from(0, 0, "a=1"))
+		p.Send(from(0, 1, "b=2"))
 		p.Want("0:a=1", "1:b=2")
 	})
 }
@@ -123,16 +123,16 @@ func TestFiveResentBatchesKeepTheirOffsets(t *testing.T) {
 				p := r.Topic("t", "segment.bytes=200", "retention.ms=3600000")
 				var batches []record.Batch
 				for i := range int32(5) { // the third spans the wrap of sequence numbers
-					batches = append(batches, from(7, 0, (math.MaxInt32-4+2*i)&math.MaxInt32, "a=1", "b=2"))
+					batches = append(batches, from(0, (math.MaxInt32-4+2*i)&math.MaxInt32, "a=1", "b=2"))
 					p.Send(batches[i])
 				}
 				restart(r, p)
 				for i, b := range batches {
 					rig.Equal(r, fmt.Sprint("offset of batch ", i), p.Send(b), int64(2*i))
 				}
-				_, err := p.TrySend(from(7, 0, 6, "gap=1"))
+				_, err := p.TrySend(from(0, 6, "gap=1"))
 				r.MustFail(err, tiering.ErrOutOfOrderSequence)
-				rig.Equal(r, "offset of the next batch", p.Send(from(7, 0, 5, "c=3")), 10)
+				rig.Equal(r, "offset of the next batch", p.Send(from(0, 5, "c=3")), 10)
 			})
 		})
 	}
@@ -143,13 +143,13 @@ func TestAQuietProducerExpires(t *testing.T) {
 		r.Config.ProducerExpiry = time.Hour
 		r.Start()
 		p := r.Topic("t")
-		p.Send(from(7, 3, 0, "a=1"))
-		_, err := p.TrySend(from(7, 2, 1, "a=2"))
+		p.Send(from(3, 0, "a=1"))
+		_, err := p.TrySend(from(2, 1, "a=2"))
 		r.MustFail(err, tiering.ErrProducerFenced)
 		r.Sleep(2 * time.Hour)
 		p.Upload("b=1")
 		rig.Equal(r, "producers in the manifest", len(p.Manifest().Producers), 0)
-		p.Send(from(7, 3, 40, "a=3"))
+		p.Send(from(3, 40, "a=3"))
 	})
 }
 
@@ -166,14 +166,14 @@ func TestDuringAnOutageWritesGoOnUntilTheBudgetIsUsed(t *testing.T) {
 		ctx, cancel := context.WithTimeout(r.Context(), 30*time.Second)
 		defer cancel()
 		large := "k=" + strings.Repeat("v", 4000)
-		_, err := p.Log().Append(ctx, from(7, 0, 0, large))
+		_, err := p.Log().Append(ctx, from(0, 0, large))
 		r.MustFail(err, tiering.ErrDiskFull, "local.disk.bytes")
-		_, err = p.TrySend(from(7, 0, 1, "small=1"))
+		_, err = p.TrySend(from(0, 1, "small=1"))
 		r.MustFail(err, tiering.ErrOutOfOrderSequence)
 		rig.Equal(r, "failing uploads", r.Metric("firn.partition.failing", "partition=t-0", "work=upload"), 1)
 
 		r.Heal()
-		p.Send(from(7, 0, 0, large)) // waits for room
+		p.Send(from(0, 0, large)) // waits for room
 		p.Want(append(want, "60:"+large)...)
 	})
 }
@@ -216,7 +216,7 @@ func TestABatchThatCanNeverFitTheBudgetIsRefusedAtOnce(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
 		r.Config.DiskBytes = 8 << 10
 		r.Start()
-		_, err := r.Topic("t").TrySend(from(7, 0, 0, "k="+strings.Repeat("v", 5000)))
+		_, err := r.Topic("t").TrySend(from(0, 0, "k="+strings.Repeat("v", 5000)))
 		r.MustFail(err, record.ErrTooLarge, "local.disk.bytes")
 	})
 }

@@ -37,8 +37,8 @@ func fill(p rig.Partition, n, size int) (records []string) {
 }
 
 // from builds an idempotent producer's batch.
-func from(producer int64, epoch int16, sequence int32, records ...string) record.Batch {
-	o := record.BuildOptions{Producer: &record.Producer{ID: producer, Epoch: epoch, Sequence: sequence}}
+func from(epoch int16, sequence int32, records ...string) record.Batch {
+	o := record.BuildOptions{Producer: &record.Producer{ID: 7, Epoch: epoch, Sequence: sequence}}
 	return record.Build(o, rig.Records(records...)...)
 }
 

@@ -171,7 +171,7 @@ func (p *partitions) dropDeleted(c *catalog.Catalog) error {
 			// A failure to sync what is about to be removed is of no interest.
 			_ = s.log.close(fmt.Errorf("%w: %s has been deleted", ErrUnknownPartition, s.name))
 		}
-		// By name, since a head that is too damaged to open is not listed below.
+		// By name, since its head may be too damaged to say whose it is.
 		if err := p.node.dir.RemoveHead(s.name); err != nil {
 			return err
 		}
@@ -182,7 +182,8 @@ func (p *partitions) dropDeleted(c *catalog.Catalog) error {
 	}
 	defer p.node.disk.signal()
 	for _, head := range p.node.dir.Heads() {
-		if c.TopicByID(head.TopicID) == nil {
+		// A head whose own record is damaged has no id, and proves nothing.
+		if !head.TopicID.IsZero() && c.TopicByID(head.TopicID) == nil {
 			if err := p.node.dir.RemoveHead(head.Name); err != nil {
 				return err
 			}
@@ -218,7 +219,7 @@ func (p *partitions) release(ctx context.Context) error {
 		opened[l.name] = true
 	}
 	for _, head := range p.node.dir.Heads() {
-		if !opened[head.Name] && c.TopicByID(head.TopicID) != nil {
+		if !opened[head.Name] && (head.TopicID.IsZero() || c.TopicByID(head.TopicID) != nil) {
 			return fmt.Errorf("%s is on the disk, and could not be opened", head.Name)
 		}
 	}

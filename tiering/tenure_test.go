@@ -112,12 +112,53 @@ func TestAHeadIsWipedOnceAnotherDiskHasHadThePartition(t *testing.T) {
 		first.Stop()
 		second := first.Peer()
 		second.Start()
-		second.Partition("t").Produce("b=2")
 		second.Stop()
 
 		first.Start()
 		rig.Equal(first, "bytes on the disk", first.Partition("t").Log().LocalBytes(), 0)
-		first.Partition("t").Want("0:a=1", "1:b=2")
+		first.Partition("t").Want("0:a=1")
+	})
+}
+
+func TestAPartitionThatWasNotReleasedWaitsForItsDisk(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		key := r.Topic("t").Prefix() + "manifest"
+		r.Crash()
+		r.Flip(key, 40) // so that the next run stops cleanly without it
+		r.Start()
+		r.Stop()
+		r.Flip(key, 40)
+
+		heir := r.Peer()
+		heir.Start()
+		_, err := heir.Partition("t").TryLog()
+		heir.MustFail(err, tiering.ErrStopped, "did not release", "--take-over")
+		heir.Stop()
+		heir.Config.TakeOver = true
+		heir.Start()
+		heir.Partition("t").Produce("a=1")
+	})
+}
+
+func TestAHeadThatCannotSayWhoseItIsIsKept(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t")
+		p.Produce("a=1")
+		r.Crash()
+		const state = "/data/t-0/state"
+		good, err := vfs.ReadFile(r.Disk, state, 1<<20)
+		r.Must(err)
+		r.Must(vfs.ReplaceFile(r.Disk, state, good[:len(good)-1]))
+
+		r.Start()
+		_, err = p.TryLog()
+		r.MustFail(err, tiering.ErrStopped)
+		r.MustFail(r.TryStop(), nil, "t-0 is on the disk")
+		r.Must(vfs.ReplaceFile(r.Disk, state, good))
+		r.Start()
+		p.Want("0:a=1")
 	})
 }
 

@@ -33,26 +33,19 @@ type Built struct {
 func Build(secret Secret, base, end, records int64, batches iter.Seq2[record.Batch, error]) (Built, error) {
 	var built Built
 	entries := make([]Entry, 0, records)
-	add := func(r record.Record) bool {
-		if r.Key == nil {
-			return true
-		}
-		e := Entry{secret.Digest(r.Key), uint64(r.Offset) << 1}
-		if r.Value == nil {
-			e.mark |= 1
-			if built.Tombstones == nil {
-				built.Tombstones = &[2]int64{r.Offset}
-			}
-			built.Tombstones[1] = r.Offset
-		}
-		entries = append(entries, e)
-		return true
-	}
 	for b, err := range batches {
-		// A marker's key is its type, and looks like a small integer.
-		if err == nil && !b.Control() {
-			err = b.Each(add)
+		if err != nil {
+			return Built{}, err
 		}
+		if b.Control() {
+			continue // a marker's key is its type, and looks like a small integer
+		}
+		err = b.Each(func(r record.Record) bool {
+			if r.Key != nil {
+				entries = append(entries, built.note(secret.Digest(r.Key), r))
+			}
+			return true
+		})
 		if err != nil {
 			return Built{}, err
 		}
@@ -61,6 +54,18 @@ func Build(secret Secret, base, end, records int64, batches iter.Seq2[record.Bat
 	built.Entries = int64(len(entries))
 	built.Data, built.HeadBytes = encode(entries, base, end)
 	return built, nil
+}
+
+func (b *Built) note(d Digest, r record.Record) Entry {
+	e := Entry{d, uint64(r.Offset) << 1}
+	if r.Value == nil {
+		e.mark |= 1
+		if b.Tombstones == nil {
+			b.Tombstones = &[2]int64{r.Offset}
+		}
+		b.Tombstones[1] = r.Offset
+	}
+	return e
 }
 
 func encode(entries []Entry, base, end int64) (data []byte, headBytes int64) {

@@ -167,7 +167,7 @@ func (c *Cache) get(p Piece, need class, force bool) ([]byte, *entry, error) {
 		e = nil
 	}
 	if e == nil {
-		if data, ok := c.kept.Get(p.Key.String()); ok {
+		if data, ok := c.kept.Get(p.String()); ok {
 			c.countHit(need)
 			return data, nil, nil
 		}
@@ -202,7 +202,7 @@ func (c *Cache) launch(p Piece, need class) *entry {
 	c.flights.Go(func() {
 		data, err := p.Load(c.ctx)
 		if err == nil {
-			c.kept.Set(p.Key.String(), data, p.Size)
+			c.kept.Set(p.String(), data, p.Size)
 		}
 		c.mu.Lock()
 		c.held.land(e, data, err)
