@@ -1,0 +1,184 @@
+package model
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/firnlog/firn/internal/testkit/fakebucket"
+	"github.com/firnlog/firn/internal/uid"
+	"github.com/firnlog/firn/tiering"
+)
+
+// An auditor follows the bucket write by write, under the world's lock.
+type auditor struct {
+	bucket     *fakebucket.Bucket
+	partitions map[string]*partition // by the directory of their objects
+	objects    map[string]*object    // every segment and key index that was ever sent
+	segments   map[*partition][]*object
+	story      *story
+	did        func(feat)
+}
+
+type object struct {
+	key     string
+	named   bool // by the current manifest
+	since   int  // the revision that first named it, or 0
+	keys    *object
+	records []sighting
+}
+
+func directory(topic uid.ID, partition int32) string {
+	return fmt.Sprintf("topics/%s/%d", topic, partition)
+}
+
+func isData(key string) bool {
+	return strings.HasSuffix(key, ".seg") || strings.HasSuffix(key, ".keys")
+}
+
+// sent sees every request as it leaves the broker.
+func (a *auditor) sent(r fakebucket.Request) error {
+	if r.Op != fakebucket.Put || !isData(r.Key) {
+		return nil
+	}
+	if a.objects[r.Key] != nil {
+		return fmt.Errorf("%s is written twice", r.Key)
+	}
+	a.objects[r.Key] = &object{key: r.Key}
+	return nil
+}
+
+// landed sees every request that has had its effect.
+func (a *auditor) landed(r fakebucket.Request) error {
+	p, o := a.partitions[path.Dir(r.Key)], a.objects[r.Key]
+	manifest := p != nil && path.Base(r.Key) == "manifest"
+	switch {
+	case r.Op == fakebucket.Put && manifest:
+		if err := a.follow(p); err != nil {
+			return fmt.Errorf("%v: %w", p, err)
+		}
+	case r.Op != fakebucket.Delete:
+	case manifest && !p.topic.doomed.Load():
+		return fmt.Errorf("%v: its manifest was deleted", p)
+	case o != nil && o.named:
+		return fmt.Errorf("%v: %s was deleted while the manifest names it", p, r.Key)
+	case o != nil && o.since == 0:
+		a.did(orphanSwept)
+	}
+	return nil
+}
+
+// follow reads a new manifest and the segments that it adds, and tells the model.
+func (a *auditor) follow(p *partition) error {
+	m, err := tiering.ReadManifest(context.Background(), a.bucket, p.topic.id, p.index)
+	if err != nil {
+		return err
+	}
+	a.bucket.ResetRequests()
+	before := a.segments[p]
+	for _, o := range before {
+		o.name(false)
+	}
+	if m.Deleted {
+		if !p.topic.doomed.Load() {
+			return fmt.Errorf("its manifest is marked deleted: %+v", m)
+		}
+		return nil
+	}
+
+	c := change{start: m.Start, end: m.End}
+	var after []*object
+	for _, s := range m.Segments {
+		o, err := a.admit(p, s, &c)
+		if err != nil {
+			return err
+		}
+		after = append(after, o)
+	}
+	for _, o := range before {
+		if !o.named {
+			c.out, o.records = append(c.out, o.records...), nil
+		}
+	}
+	a.segments[p] = after
+	a.story.tell("%v: manifest of epoch %d has offsets %d-%d in %d segments, %d records out and %d in, %+v",
+		p, m.Epoch(), m.Start, m.End, len(after), len(c.out), len(c.in), m.Compaction)
+	if m.End > p.uploaded && len(c.in) > 0 {
+		a.did(uploaded)
+	} else if len(c.in) > 0 {
+		a.did(swapped)
+	}
+	return p.commit(c, a.did)
+}
+
+// admit checks that a segment's objects exist, and adds a new one's records to c.
+func (a *auditor) admit(p *partition, s tiering.Segment, c *change) (*object, error) {
+	o, data, err := a.find(p, s.Name, s.Bytes+s.FooterBytes)
+	if err != nil {
+		return nil, err
+	}
+	if o.keys = nil; s.Keys != nil {
+		if o.keys, _, err = a.find(p, s.Keys.Name, s.Keys.Bytes); err != nil {
+			return nil, err
+		}
+	}
+	o.name(true)
+	if data == nil {
+		if o.records == nil {
+			return nil, fmt.Errorf("%s was unpublished, and is back", s.Name)
+		}
+		return o, nil
+	}
+	got, err := decode(data[:s.Bytes])
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.Name, err)
+	}
+	if int64(len(got.records)) != s.Records || got.next != s.End {
+		return nil, fmt.Errorf("%+v holds %d records and ends at %d", s, len(got.records), got.next)
+	}
+	o.records, c.in = got.records, append(c.in, got.records...)
+	return o, nil
+}
+
+// find returns an object, and its bytes if no manifest has named it before.
+func (a *auditor) find(p *partition, name string, size int64) (*object, []byte, error) {
+	key := directory(p.topic.id, p.index) + "/" + name
+	o := a.objects[key]
+	if o != nil && o.since != 0 {
+		return o, nil, nil
+	}
+	data := a.bucket.Object(key)
+	if o == nil || int64(len(data)) != size {
+		return nil, nil, fmt.Errorf("the manifest names %s, of %d bytes, and the bucket has %d", name, size, len(data))
+	}
+	o.since = p.revision + 1
+	return o, data, nil
+}
+
+func (o *object) name(named bool) {
+	if o.named = named; o.keys != nil {
+		o.keys.named = named
+	}
+}
+
+// revisionOf returns a revision that m is no older than.
+func (a *auditor) revisionOf(p *partition, m *tiering.Manifest) (revision int) {
+	prefix := directory(p.topic.id, p.index) + "/"
+	for _, s := range m.Segments {
+		revision = max(revision, a.objects[prefix+s.Name].since)
+	}
+	return revision
+}
+
+// checkNoOrphans wants nothing under topics/ but live manifests and what they name.
+func (a *auditor) checkNoOrphans() error {
+	for _, key := range a.bucket.Keys("topics/") {
+		if p := a.partitions[path.Dir(key)]; p == nil || p.topic.doomed.Load() {
+			return fmt.Errorf("%s is left of a deleted topic", key)
+		} else if o := a.objects[key]; path.Base(key) != "manifest" && (o == nil || !o.named) {
+			return fmt.Errorf("%v: %s is an orphan", p, key)
+		}
+	}
+	return nil
+}

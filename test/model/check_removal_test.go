@@ -1,0 +1,143 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+)
+
+// A change is what one write of a manifest did to a partition.
+type change struct {
+	start, end int64
+	// The records of the segments that it unpublished, and of those that it published.
+	out, in []sighting
+}
+
+// commit applies a change at the moment that it lands in the bucket, which is
+// the only way in which a record may leave a log.
+func (p *partition) commit(c change, did func(feat)) error {
+	if c.start < p.start || c.end < p.uploaded {
+		return fmt.Errorf("the manifest went back from offsets %d-%d to %d-%d", p.start, p.uploaded, c.start, c.end)
+	}
+	p.revision++
+	kept, err := p.publish(c)
+	if err != nil {
+		return err
+	}
+	if err := p.moveStart(c.start, did); err != nil {
+		return err
+	}
+
+	var removed []*entry
+	for _, s := range c.out {
+		if e := p.entries[s.offset]; e.goneIn == 0 && !kept[s.offset] {
+			e.goneIn, e.goneAt, p.compacted = p.revision, now(), true
+			removed = append(removed, e)
+		}
+	}
+	for _, e := range removed {
+		why, err := p.whyRemoved(e)
+		if err != nil {
+			return fmt.Errorf("%v was removed, but %w", e, err)
+		}
+		did(why)
+	}
+	p.uploaded, p.policies = c.end, slices.Clone(p.topic.policies)
+	return nil
+}
+
+// publish checks the records that a change brings in, and returns their offsets.
+func (p *partition) publish(c change) (map[int64]bool, error) {
+	in := map[int64]bool{}
+	for _, s := range c.in {
+		e, err := p.see(s)
+		switch {
+		case err != nil:
+			return nil, err
+		case in[s.offset]:
+			return nil, fmt.Errorf("%v is in the bucket twice", e)
+		case e.goneIn != 0 && s.offset >= c.start:
+			return nil, fmt.Errorf("%v was removed, and is back in the bucket", e)
+		case e.uploadedAt == 0:
+			e.uploadedAt = now()
+		}
+		in[s.offset] = true
+	}
+	for offset := max(p.uploaded, c.start); offset < c.end; offset++ {
+		if !in[offset] {
+			return nil, fmt.Errorf("the manifest ends at %d, and offset %d was never uploaded", c.end, offset)
+		}
+	}
+	return in, nil
+}
+
+func (p *partition) moveStart(start int64, did func(feat)) error {
+	for offset := p.start; offset < start; offset++ {
+		e := p.entries[offset]
+		if e == nil || e.goneIn != 0 {
+			continue
+		}
+		if offset >= p.trimAsked && !slices.ContainsFunc(p.policies, func(c policy) bool { return p.pastRetention(e, start, c) }) {
+			return fmt.Errorf("the start moved to %d, past %v, which neither Trim nor retention allows", start, e)
+		}
+		e.goneIn, e.goneAt = p.revision, now()
+	}
+	if start > max(p.start, p.trimAsked) {
+		did(retained)
+	}
+	p.start = start
+	return nil
+}
+
+// pastRetention reports whether e may go when the log's start moves to start.
+func (p *partition) pastRetention(e *entry, start int64, c policy) bool {
+	if !c.delete {
+		return false
+	}
+	if c.retentionMs != unlimited && now()-min(e.timestamp, e.batch.sentAt) >= c.retentionMs {
+		return true
+	}
+	// Compaction may have shrunk the rest since retention measured it, so count
+	// all that could have been there. The store estimates a half-uploaded segment.
+	var left int64
+	for _, b := range p.batches {
+		if !b.stored || b.offset+int64(len(b.messages)) > start {
+			left += b.bytes
+		}
+	}
+	return c.retentionBytes != unlimited && left+left/2 >= c.retentionBytes
+}
+
+// whyRemoved finds a policy under which compaction could remove e.
+func (p *partition) whyRemoved(e *entry) (why feat, err error) {
+	for _, c := range p.policies {
+		if why, err = p.compactable(e, c); err == nil {
+			break
+		}
+	}
+	return why, err
+}
+
+func (p *partition) compactable(e *entry, c policy) (feat, error) {
+	ripe := func(e *entry) bool { return e.uploadedAt != 0 && now()-e.batch.sentAt >= c.minLagMs }
+	older, newer := p.neighbours(e)
+	alone := e.uploadedAt // since when no older record of its key is left
+	for _, old := range older {
+		if old.goneIn == 0 {
+			return "", fmt.Errorf("the older %v is still there", old)
+		}
+		alone = max(alone, old.goneAt)
+	}
+	switch {
+	case !c.compact:
+		return "", fmt.Errorf("the policy is %+v", c)
+	case !ripe(e):
+		return "", fmt.Errorf("min.compaction.lag.ms is %d", c.minLagMs)
+	case slices.ContainsFunc(newer, ripe):
+		return superseded, nil
+	case !e.tombstone():
+		return "", fmt.Errorf("none of the %d later records of its key is uploaded and %d ms old", len(newer), c.minLagMs)
+	case now()-alone < c.deleteRetentionMs:
+		return "", fmt.Errorf("it has been alone for %d ms, and delete.retention.ms is %d", now()-alone, c.deleteRetentionMs)
+	}
+	return expired, nil
+}

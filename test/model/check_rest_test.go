@@ -1,0 +1,162 @@
+package model
+
+import (
+	"fmt"
+	"math"
+	"path"
+	"testing/synctest"
+	"time"
+
+	"github.com/firnlog/firn/internal/testkit/fakebucket"
+	"github.com/firnlog/firn/internal/vfs"
+)
+
+const (
+	// settling outlasts every limit of a policy, and the sweeper's last look.
+	settling = 8 * time.Minute
+	// purging outlasts the time for which a deleted topic's manifests stay.
+	purging = time.Hour
+	idling  = 6 * time.Minute
+)
+
+// checkRest leaves the store alone, and then wants all of its work done.
+func (w *world) checkRest() {
+	var partitions []*partition
+	wait := settling
+	for _, t := range w.topics {
+		if t.doomed.Load() {
+			wait = purging + settling
+		} else {
+			partitions = append(partitions, t.partitions...)
+		}
+	}
+	// Only a forced pass is sure to come below the dirty ratio, with no deadline.
+	sleep(w.ctx, 2*longestLimit*time.Millisecond)
+	for _, p := range partitions {
+		if c := p.topic.policies[0]; c.compact && c.dirtyRatio > 0 && c.maxLagMs == math.MaxInt64 && !w.compact(p, patience) {
+			w.failf("%v: a forced compaction failed, with no fault", p)
+		}
+	}
+	sleep(w.ctx, wait)
+
+	w.model(func() {
+		w.check(w.audit.checkNoOrphans())
+		for _, p := range partitions {
+			if err := p.checkSettled(); err != nil {
+				w.failf("%v at rest: %w", p, err)
+			}
+		}
+	})
+	w.checkBudget()
+	w.machine.visit(func(by *process) {
+		w.check(w.checkDisk(by.disk))
+		w.check(w.checkIdle(by.bucket))
+	})
+
+	w.readAll(partitions)
+	w.check(w.machine.restart(stop{patience: patience, loseDisk: true}))
+	w.readAll(partitions)
+	w.check(w.machine.restart(stop{patience: patience}))
+}
+
+func (w *world) readAll(partitions []*partition) {
+	for _, p := range partitions {
+		w.consumers.Go(w.newConsumer(w.dice.fork(), p).run)
+	}
+	w.await("the last consumers", &w.consumers)
+}
+
+func (p *partition) checkSettled() error {
+	c, live := p.topic.policies[0], p.live()
+	if p.uploaded != p.shown.end {
+		return fmt.Errorf("the bucket ends at %d, and the log at %d", p.uploaded, p.shown.end)
+	}
+	for _, e := range live {
+		_, newer := p.neighbours(e)
+		switch {
+		case c.delete && c.retentionMs != unlimited && c.retentionMs <= longestLimit:
+			return fmt.Errorf("%v has outlived retention.ms=%d", e, c.retentionMs)
+		case c.compact && len(newer) > 0:
+			return fmt.Errorf("%v is still there, and superseded by %v", e, newer[0])
+		case c.compact && e.tombstone():
+			return fmt.Errorf("%v has outlived delete.retention.ms=%d", e, c.deleteRetentionMs)
+		}
+	}
+	return nil
+}
+
+// checkForced judges a forced compaction that has just succeeded.
+func (p *partition) checkForced(before horizon) error {
+	if p.uploaded < before.end {
+		return fmt.Errorf("after a forced compaction the bucket ends at %d, and the log had reached %d", p.uploaded, before.end)
+	}
+	if c := p.topic.policies[0]; !c.compact || c.minLagMs > 0 {
+		return nil
+	}
+	for _, e := range p.live() {
+		if _, newer := p.neighbours(e); len(newer) > 0 && newer[0].offset < before.end {
+			return fmt.Errorf("a forced compaction has left %v, which %v supersedes", e, newer[0])
+		}
+	}
+	return nil
+}
+
+// checkBudget adds up the heads while nothing moves.
+func (w *world) checkBudget() {
+	synctest.Wait()
+	w.machine.visit(func(by *process) {
+		var used int64
+		for _, l := range by.store.Logs() {
+			used += l.LocalBytes()
+		}
+		if used > w.diskBytes {
+			w.failf("the heads hold %d bytes, and the budget is %d", used, w.diskBytes)
+		}
+	})
+}
+
+// checkDisk goes by the files, not by the store's own accounts.
+func (w *world) checkDisk(disk vfs.FS) error {
+	limit := w.diskBytes
+	if w.evictUploaded {
+		limit = 0
+	}
+	used, err := logBytes(disk, dataDir)
+	if err == nil && used > limit {
+		return fmt.Errorf("at rest the disk holds %d bytes of logs and scratch files, and may hold %d", used, limit)
+	}
+	return err
+}
+
+func logBytes(disk vfs.FS, dir string) (total int64, err error) {
+	entries, err := disk.ReadDir(dir)
+	if err != nil {
+		return 0, err
+	}
+	for _, e := range entries {
+		var size int64
+		if name := path.Join(dir, e.Name()); e.IsDir() {
+			size, err = logBytes(disk, name)
+		} else if info, statErr := disk.Stat(name); statErr != nil {
+			err = statErr
+		} else if path.Ext(name) == ".log" || path.Base(dir) == "scratch" {
+			size = info.Size()
+		}
+		if err != nil {
+			return 0, err
+		}
+		total += size
+	}
+	return total, nil
+}
+
+func (w *world) checkIdle(bucket *fakebucket.Bucket) error {
+	bucket.ResetRequests()
+	sleep(w.ctx, idling)
+	for _, r := range bucket.Requests() {
+		if r.Op != fakebucket.Get || path.Dir(r.Key) != "brokers" {
+			return fmt.Errorf("an idle store made the request %+v", r)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,15 @@
+// Package model tests the store and the compactor together against a plain
+// model of a log, on a disk that forgets and a bucket that fails.
+//
+// Each seed picks settings, a workload and faults, and runs them in simulated
+// time. The model learns from what clients are told and from every write to the
+// bucket, and objects as soon as the two break a promise. Then the faults end,
+// and the store must finish all its work and fall silent.
+//
+//	go test ./test/model                                        the usual seeds
+//	go test ./test/model -timeout 0 -first 1000 -seeds 5000     a soak
+//	go test ./test/model -first 1234 -seeds 1 -count 50 -story  one seed, in full
+//
+// A seed fixes every choice of the test. It fixes neither Go's scheduler nor the
+// store's own random names and delays, so a failure may need -count to recur.
+package model

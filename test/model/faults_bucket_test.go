@@ -1,0 +1,120 @@
+package model
+
+import (
+	"context"
+	"errors"
+	"path"
+	"time"
+
+	"github.com/firnlog/firn/internal/testkit/fakebucket"
+	"github.com/firnlog/firn/objectstore"
+)
+
+const (
+	longestStall = 15 * time.Second
+	// latestLanding is well within the time for which a sweeper keeps looking.
+	latestLanding = time.Minute
+)
+
+var (
+	refusal   = newFeat("refused request")
+	denial    = newFeat("denied request")
+	stall     = newFeat("stalled request")
+	lostReply = newFeat("lost reply")
+	delay     = newFeat("request given up and still on its way")
+
+	lateWrite       = newFeat("write that landed late")
+	posthumousWrite = newFeat("write that landed after a crash")
+
+	bucketFaults = []feat{refusal, denial, stall, lostReply, delay}
+	bucketPoints = []string{
+		"before Put manifest", "after Put manifest", "after Put manifest", "before Put .seg", "after Put .seg", "after Put .keys",
+		"before Delete .seg", "after Delete .seg", "before ReadAt .seg", "before Put brokers", "before Put catalog",
+	}
+
+	errUnavailable = errors.New("503 from the bucket")
+	errTimeout     = errors.New("no reply from the bucket")
+)
+
+// kindOf names a request for a trap.
+func kindOf(r fakebucket.Request) string {
+	switch {
+	case isData(r.Key):
+		return string(r.Op) + " " + path.Ext(r.Key)
+	case path.Dir(r.Key) == "brokers":
+		return string(r.Op) + " brokers"
+	}
+	return string(r.Op) + " " + path.Base(r.Key)
+}
+
+func (f *faults) onRequest(ctx context.Context, p *process, r fakebucket.Request, do func() error) error {
+	if p.dead() {
+		return errTimeout
+	}
+	w, kind, what := f.w, kindOf(r), string(r.Op)+" "+r.Key
+	w.model(func() { w.check(w.audit.sent(r)) })
+	land := func() (err error) {
+		w.model(func() {
+			if err = do(); err == nil {
+				w.check(w.audit.landed(r))
+			}
+		})
+		return err
+	}
+	// A connection ends with its process, whatever the caller's context says.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(p.ctx, cancel)()
+
+	there := f.upTo(w.latency)
+	if f.strikes(stall, what) {
+		there = f.upTo(longestStall)
+	}
+	if f.pass(p, "before "+kind) {
+		w.did(crashInBucket)
+	}
+	switch arrived := sleep(ctx, there) && !p.dead(); {
+	case !arrived, f.strikes(delay, what):
+		f.landLater(p, r, land)
+		return errors.Join(errTimeout, ctx.Err())
+	case f.inOutage(), f.strikes(refusal, what):
+		return errUnavailable
+	case f.strikes(denial, what):
+		return objectstore.ErrDenied
+	}
+
+	err := land()
+	if f.pass(p, "after "+kind) {
+		w.did(crashInBucket)
+	}
+	if !sleep(ctx, f.upTo(w.latency)) || p.dead() || f.strikes(lostReply, what) {
+		return errors.Join(errTimeout, ctx.Err())
+	}
+	return err
+}
+
+// landLater lets most writes that their sender has given up on still arrive.
+func (f *faults) landLater(p *process, r fakebucket.Request, land func() error) {
+	if r.Op != fakebucket.Put && r.Op != fakebucket.Delete || f.intN(4) == 0 {
+		return
+	}
+	w := f.w
+	after := f.upTo([]time.Duration{50 * time.Millisecond, 400 * time.Millisecond, latestLanding}[f.intN(3)])
+	w.others.Go(func() {
+		if !sleep(w.ctx, after) || land() != nil {
+			return
+		}
+		w.story.tell("landed %v late: %s %s", after, r.Op, r.Key)
+		if w.did(lateWrite); p.dead() {
+			w.did(posthumousWrite)
+		}
+	})
+}
+
+func (f *faults) inOutage() (down bool) {
+	f.locked(func() { down = time.Now().Before(f.outageUntil) })
+	if down {
+		f.w.did(outage)
+	}
+	return down
+}

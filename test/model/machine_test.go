@@ -1,0 +1,195 @@
+package model
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/firnlog/firn/compaction"
+	"github.com/firnlog/firn/internal/format"
+	"github.com/firnlog/firn/internal/testkit/fakebucket"
+	"github.com/firnlog/firn/internal/vfs/memfs"
+	"github.com/firnlog/firn/tiering"
+)
+
+const dataDir = "data"
+
+// A machine runs one process after another on its disk.
+type machine struct {
+	*world
+	dice  dice
+	stops chan stop
+
+	mu      sync.Mutex
+	serving *process // nil between two
+}
+
+// A stop asks for a clean stop.
+type stop struct {
+	patience time.Duration
+	loseDisk bool // if the stop succeeds
+	done     chan error
+}
+
+// A process is one run of the broker.
+type process struct {
+	disk      *memfs.FS
+	bucket    *fakebucket.Bucket
+	store     *tiering.Store
+	compactor *compaction.Compactor
+	clients   sync.WaitGroup
+
+	ctx      context.Context // ends with its death
+	cancel   context.CancelFunc
+	death    sync.Once
+	remains  *memfs.FS   // the disk that it leaves
+	diskHurt atomic.Bool // some call to its disk has failed
+}
+
+func (p *process) dead() bool { return p.ctx.Err() != nil }
+
+// die ends the process where it stands: nothing that it does afterwards reaches
+// the disk, the bucket or a client. It may be called from inside any of them.
+func (p *process) die(leave func(*memfs.FS) *memfs.FS) {
+	p.death.Do(func() {
+		p.cancel()
+		p.remains = leave(p.disk)
+	})
+}
+
+func (m *machine) run() {
+	for disk := memfs.New(); m.ctx.Err() == nil; sleep(m.ctx, m.dice.upTo(300*time.Millisecond)) {
+		p := &process{disk: disk, bucket: m.bucket.Client()}
+		p.ctx, p.cancel = context.WithCancel(m.ctx)
+		m.faults.attach(p)
+		m.live(p)
+		disk = p.remains
+		if files, mappings := p.disk.OpenFiles(), p.disk.Mappings(); files > 0 || mappings > 0 {
+			m.failf("a closed store has left %d files open and %d mapped", files, mappings)
+		}
+	}
+}
+
+func (m *machine) live(p *process) {
+	defer p.die((*memfs.FS).Kill)
+	if err := m.open(p); err != nil {
+		p.compactor.Close()
+		m.story.tell("the broker did not start: %v", err)
+		m.tolerate(p, err)
+		return
+	}
+	m.story.tell("the broker serves")
+	m.serve(p)
+	defer p.clients.Wait()
+	defer m.serve(nil)
+
+	select {
+	case s := <-m.stops:
+		s.done <- m.shutDown(p, s)
+		return
+	case <-p.store.Replaced():
+		m.failf("the only broker thinks that it has been replaced")
+	case <-p.ctx.Done():
+	}
+	p.compactor.Close()
+	_ = p.store.Close(p.ctx) // it can reach nothing, and only frees memory
+}
+
+func (m *machine) open(p *process) (err error) {
+	logger, glances := m.story.logger(), newGlances(m.world, p, m.dice.fork())
+	p.compactor = compaction.New(compaction.Config{
+		MemoryBytes: m.compactionBytes, BytesPerSecond: m.bytesPerSecond, Workers: m.workers, Logger: logger,
+	})
+	p.store, err = tiering.Open(p.ctx, tiering.Config{
+		DataDir: dataDir, FS: p.disk, Bucket: p.bucket, NodeID: 1, Logger: logger,
+		UploadMaxLag: m.uploadMaxLag, ObjectBytes: m.objectBytes, DiskBytes: m.diskBytes, CacheBytes: m.cacheBytes,
+		EvictUploaded: m.evictUploaded, Indexer: p.compactor.Index,
+		OnChange: func(l *tiering.Log) {
+			p.compactor.Wake(l)
+			glances.at(l)
+		},
+	})
+	return err
+}
+
+// shutDown closes the store under its clients' feet.
+func (m *machine) shutDown(p *process, s stop) error {
+	ctx, cancel := context.WithTimeout(p.ctx, s.patience)
+	defer cancel()
+	p.compactor.Close()
+	err := p.store.Close(ctx)
+	m.story.tell("the broker stopped: %v", err)
+	m.tolerate(p, err)
+	p.die(func(disk *memfs.FS) *memfs.FS {
+		if err != nil || !s.loseDisk {
+			return disk.Kill()
+		}
+		m.story.tell("%s", diskLost)
+		m.did(diskLost)
+		return memfs.New()
+	})
+	return err
+}
+
+// restart stops the broker cleanly, as soon as it serves.
+func (m *machine) restart(s stop) error {
+	s.done = make(chan error, 1)
+	select {
+	case m.stops <- s:
+		return <-s.done
+	case <-time.After(s.patience):
+		return errors.New("the broker does not start")
+	case <-m.ctx.Done():
+		return m.ctx.Err()
+	}
+}
+
+func (m *machine) serve(p *process) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.serving = p
+}
+
+// visit calls fn with the process that serves, if one does.
+func (m *machine) visit(fn func(*process)) {
+	m.mu.Lock()
+	p := m.serving
+	if p != nil {
+		p.clients.Add(1)
+		defer p.clients.Done()
+	}
+	m.mu.Unlock()
+	if p != nil && !p.dead() {
+		fn(p)
+	}
+}
+
+// visitLog calls fn with a partition's log, if it is being served.
+func (w *world) visitLog(p *partition, fn func(*process, *tiering.Log)) {
+	w.machine.visit(func(by *process) {
+		l, err := by.store.Log(p.topic.id, p.index)
+		if errors.Is(err, tiering.ErrUnknownPartition) && !p.topic.doomed.Load() {
+			w.failf("%v has vanished", p)
+		}
+		if w.tolerate(by, err); err == nil {
+			fn(by, l)
+		}
+	})
+}
+
+// tolerate fails the run on an error that no fault excuses. Errors that should
+// pass are caught if they do not: everything has to succeed in the end.
+func (w *world) tolerate(by *process, err error) {
+	switch {
+	case err == nil, by.dead():
+	case errors.Is(err, format.ErrCorrupt), errors.Is(err, tiering.ErrReplaced):
+		w.check(err)
+	case errors.Is(err, tiering.ErrStopped) && !by.diskHurt.Load():
+		w.check(err)
+	case errors.Is(err, tiering.ErrStopped):
+		w.story.tell("restarting, since %v", err)
+		by.die((*memfs.FS).Kill)
+	}
+}

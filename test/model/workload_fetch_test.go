@@ -1,0 +1,103 @@
+package model
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/firnlog/firn/tiering"
+)
+
+// atEnd stands for the high watermark.
+const atEnd = -1
+
+type fetch struct {
+	offset   int64
+	maxBytes int
+	minOne   bool
+}
+
+// horizon returns what has been shown of a partition, with all that the log
+// itself admits to knowing now.
+func (w *world) horizon(by *process, l *tiering.Log, p *partition) (h horizon) {
+	w.model(func() { h = p.shown })
+	offsets, manifest := l.Offsets(), l.Tail().Manifest
+	w.judge(by, p, func() error {
+		h.revision = max(h.revision, w.audit.revisionOf(p, manifest))
+		p.shown.revision = max(p.shown.revision, h.revision)
+		return p.checkOffsets(h, offsets)
+	})
+	h.start, h.end = max(h.start, offsets.Start), max(h.end, offsets.End)
+	return h
+}
+
+// fetch reads once, has the model judge the answer, and returns the next offset to read.
+func (w *world) fetch(by *process, l *tiering.Log, p *partition, f fetch) (next int64) {
+	before := w.horizon(by, l, p)
+	if f.offset == atEnd {
+		f.offset = before.end
+	}
+	next = f.offset
+	cold := f.offset < l.Offsets().LocalStart
+
+	var data bytes.Buffer
+	records, err := l.Read(f.offset, f.maxBytes, f.minOne)
+	size, loading := records.Len(), records.Loading
+	if err == nil {
+		_, err = records.WriteTo(&data)
+		records.Release()
+	}
+	if errors.Is(err, tiering.ErrOffsetOutOfRange) {
+		start := l.Offsets().Start
+		w.judge(by, p, func() error {
+			next = start
+			return p.checkOutOfRange(f.offset)
+		})
+	}
+	if w.tolerate(by, err); err != nil {
+		return next
+	}
+
+	got, err := decode(data.Bytes())
+	w.judge(by, p, func() error {
+		switch {
+		case err != nil:
+			return err
+		case size != data.Len():
+			return fmt.Errorf("%+v promised %d bytes and gave %d", f, size, data.Len())
+		case size == 0 && f.minOne && !loading && f.offset < before.end:
+			return fmt.Errorf("%+v gave nothing, and the log ends at %d", f, before.end)
+		case size == 0:
+			return nil
+		}
+		if next = got.next; cold {
+			if w.did(coldRead); !p.compacted {
+				w.did(evicted)
+			}
+		}
+		return errors.Join(f.checkShape(got, size), checkEpochs(l, p, got), p.checkRead(before, f.offset, next, got.records, w.did))
+	})
+	return next
+}
+
+// checkShape wants an answer that every Kafka client can make progress on.
+func (f fetch) checkShape(got decoded, size int) error {
+	if size > f.maxBytes && (!f.minOne || len(got.batches) > 1) {
+		return fmt.Errorf("%+v gave %d bytes in %d batches", f, size, len(got.batches))
+	}
+	for i, b := range got.batches {
+		if b.NextOffset() <= f.offset || b.Count() == 0 && i < len(got.batches)-1 {
+			return fmt.Errorf("%+v gave a useless batch of %d records, at offsets %d-%d", f, b.Count(), b.BaseOffset(), b.LastOffset())
+		}
+	}
+	return nil
+}
+
+func checkEpochs(l *tiering.Log, p *partition, got decoded) error {
+	for _, b := range got.batches {
+		if epoch := l.EpochAt(b.LastOffset()); epoch != b.LeaderEpoch() && b.LastOffset() >= p.start && !p.topic.doomed.Load() {
+			return fmt.Errorf("offset %d has epoch %d, and the history says %d", b.LastOffset(), b.LeaderEpoch(), epoch)
+		}
+	}
+	return nil
+}

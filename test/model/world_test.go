@@ -1,0 +1,140 @@
+package model
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/firnlog/firn/internal/testkit/fakebucket"
+)
+
+// patience is the simulated time that anything may take once the faults are over.
+const patience = 20 * time.Minute
+
+// A world is one seed's run: a broker's machine, a bucket, clients and the model.
+type world struct {
+	settings
+	t      *testing.T
+	seed   uint64
+	dice   dice
+	story  *story
+	did    func(feat)
+	bucket *fakebucket.Bucket
+	faults *faults
+
+	ctx    context.Context // ends with the run, or at its first failure
+	cancel context.CancelFunc
+	failed sync.Once
+
+	machine *machine
+	// Each group finishes after the one before it.
+	operators, producers, consumers, others sync.WaitGroup
+	calm, produced                          atomic.Bool
+	lullUntil                               atomic.Int64
+
+	mu          sync.Mutex // guards the model
+	topics      []*topic
+	audit       auditor
+	producerIDs map[int64]bool
+}
+
+func newWorld(t *testing.T, seed uint64, total *tally) *world {
+	d := newDice(seed)
+	w := &world{
+		settings: pickSettings(d), t: t, seed: seed, dice: d, story: &story{began: time.Now()}, did: total.add,
+		bucket: fakebucket.New(), producerIDs: map[int64]bool{},
+	}
+	w.ctx, w.cancel = context.WithCancel(context.Background())
+	w.faults = newFaults(w, d.fork())
+	w.machine = &machine{world: w, dice: d.fork(), stops: make(chan stop)}
+	w.audit = auditor{
+		bucket: w.bucket, story: w.story, did: w.did,
+		partitions: map[string]*partition{}, objects: map[string]*object{}, segments: map[*partition][]*object{},
+	}
+	return w
+}
+
+func (w *world) run() {
+	defer func() {
+		w.cancel()
+		for _, group := range []*sync.WaitGroup{&w.operators, &w.producers, &w.consumers, &w.others} {
+			group.Wait()
+		}
+	}()
+	w.others.Go(w.machine.run)
+	for i := range w.names {
+		o := &operator{world: w, dice: w.dice.fork(), name: string(rune('a' + i))}
+		w.operators.Go(o.run)
+	}
+	w.faults.rage()
+
+	w.story.tell("the faults end")
+	w.calm.Store(true)
+	w.await("the operators", &w.operators)
+	w.await("the producers", &w.producers)
+	w.produced.Store(true)
+	w.await("the consumers", &w.consumers)
+	w.checkRest()
+}
+
+// check ends the run at the first error.
+func (w *world) check(err error) {
+	if err == nil || w.ctx.Err() != nil {
+		return
+	}
+	w.failed.Do(func() {
+		w.story.tell("failed")
+		w.t.Errorf("seed %d: %v\n%s\nsettings: %+v\n%v", w.seed, err, replay(w.seed), w.settings, w.story)
+		w.cancel()
+	})
+}
+
+func (w *world) failf(format string, args ...any) { w.check(fmt.Errorf(format, args...)) }
+
+// model runs fn with the model to itself.
+func (w *world) model(fn func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	fn()
+}
+
+// judge has the model check what a process has told a client. A dead process
+// winds down for a moment, and what it says then reaches nobody.
+func (w *world) judge(by *process, p *partition, fn func() error) (heard bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if by.dead() {
+		return false
+	}
+	if err := fn(); err != nil {
+		w.failf("%v: %w", p, err)
+	}
+	return true
+}
+
+func (w *world) await(who string, group *sync.WaitGroup) {
+	timer := time.AfterFunc(patience, func() { w.failf("%s are not done, %v after the faults ended", who, patience) })
+	defer timer.Stop()
+	group.Wait()
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	if d > 0 {
+		timer := time.NewTimer(d)
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// pause is a client's sleep, which lasts through a lull. It reports whether the run goes on.
+func (w *world) pause(d time.Duration) bool {
+	return sleep(w.ctx, d+time.Duration(max(w.lullUntil.Load()-now(), 0))*time.Millisecond)
+}
