@@ -50,6 +50,7 @@ var binary = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path := self + ".firn.test"
+	// Other flags than the test's own would compile every library again.
 	if _, err := goCommand("build", "-buildvcs=false", "-o", path, mainPackage); err != nil {
 		return "", err
 	}
@@ -74,7 +75,7 @@ func dependOnSources() error {
 func goCommand(args ...string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := exec.Command("go", args...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0"), &stderr
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("go %s: %w\n%s", args[0], err, &stderr)
@@ -106,7 +107,7 @@ func Run(t testing.TB, env []string, stdin string, args ...string) Result {
 	t.Helper()
 	cmd := peers.Command(t, Binary(t), args...)
 	cmd.Env, cmd.Stdin = Environ(env...), strings.NewReader(stdin)
-	return launch(t, cmd).wait(t)
+	return launch(t, cmd).wait(t, Patience)
 }
 
 // Eventually waits until check returns nil, and fails with its last error if

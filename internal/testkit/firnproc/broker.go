@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
@@ -149,7 +150,13 @@ func (b *Broker) Signal(s os.Signal) {
 // Wait waits until the latest run has exited.
 func (b *Broker) Wait() Result {
 	b.t.Helper()
-	return b.last().wait(b.t)
+	return b.WaitFor(Patience)
+}
+
+// WaitFor is Wait for a broker that has promised to exit sooner than Patience.
+func (b *Broker) WaitFor(limit time.Duration) Result {
+	b.t.Helper()
+	return b.last().wait(b.t, limit)
 }
 
 // Pid returns the process id of the latest run.

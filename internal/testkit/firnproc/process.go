@@ -43,17 +43,17 @@ func (p *process) running() bool {
 	}
 }
 
-func (p *process) wait(t testing.TB) Result {
+func (p *process) wait(t testing.TB, limit time.Duration) Result {
 	t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(Patience):
+	case <-time.After(limit):
 		_ = p.cmd.Process.Signal(syscall.SIGQUIT)
 		select {
 		case <-p.exited:
 		case <-time.After(dumpTime):
 		}
-		t.Fatalf("%v has not exited after %v:\n%s", p.cmd.Args, Patience, &p.stderr)
+		t.Fatalf("%v has not exited after %v:\n%s", p.cmd.Args, limit, &p.stderr)
 	}
 	state := p.cmd.ProcessState
 	return Result{Code: state.ExitCode(), Stdout: p.stdout.String(), Stderr: p.stderr.String(), CPU: state.UserTime() + state.SystemTime()}

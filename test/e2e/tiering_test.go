@@ -1,0 +1,132 @@
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/s3proxy"
+	"github.com/firnlog/firn/tiering"
+)
+
+const (
+	volume     = 2 << 30
+	diskBudget = 256 << 20
+	// diskAllowance is for what the budget leaves out: indexes, state files and
+	// the rounding to blocks.
+	diskAllowance = 4 << 20
+)
+
+func TestTwoGiBPassThroughASmallDiskAndAreCompactedFromTheBucketAlone(t *testing.T) {
+	bucket := newBucket(t)
+	b := firnproc.Start(t, bucket.options("local.disk.bytes="+strconv.Itoa(diskBudget)))
+	// No log is dirtier than 1, so nothing is compacted until it is asked for.
+	partitions := createTopic(b, "users", 3, "cleanup.policy=compact", "min.cleanable.dirty.ratio=1")
+
+	peak := watchDisk(t, b)
+	w := newWorkload(t, b, kgo.MaxBufferedBytes(16<<20))
+	for w.bytes < volume {
+		p := partitions[w.random.IntN(len(partitions))]
+		if share := float64(w.bytes) / volume; share > 0.25 && share < 0.65 {
+			w.put(p, "once-"+strconv.FormatInt(w.records, 10), 2<<10) // whole segments have nothing to drop
+		} else {
+			w.churn(p, 25_000, 2<<10)
+		}
+	}
+	w.settle(partitions)
+	b.Stop()
+	expectWithinBudget(t, "producing", peak())
+
+	before := bucket.inspect("users")
+	var stored int64
+	for _, p := range before {
+		stored += p.Bytes()
+	}
+	if stored < volume*3/4 {
+		t.Fatalf("the records shrank to %d MiB", stored>>20)
+	}
+
+	must(t, os.RemoveAll(b.DataDir))
+	b.Start()
+	must(t, w.differs(readInAllCodecs(t, w, b), everything))
+	b.Stop() // and empty the cache, which could hide a pull
+
+	must(t, os.RemoveAll(b.DataDir))
+	proxy := s3proxy.New(t, bucket.server.Endpoint)
+	b.Endpoint = proxy.Endpoint
+	b.Start()
+	peak = watchDisk(t, b)
+	t.Logf("%d records take %d MiB\n%s", w.records, stored>>20, b.Do("", "compact", "users"))
+	expectWithinBudget(t, "compacting", peak())
+	expectOnlyChangedSegmentsPulled(t, w.model, before, bucket.inspect("users"), proxy.Requests())
+
+	// The tombstones have a day to live.
+	must(t, w.differs(readInAllCodecs(t, w, b), (*history).live))
+	b.Stop()
+	bucket.expectNoOrphan("users")
+}
+
+func expectWithinBudget(t *testing.T, while string, peak int64) {
+	t.Helper()
+	t.Logf("while %s, the data directory reached %.1f MiB", while, float64(peak)/(1<<20))
+	if peak > diskBudget+diskAllowance {
+		t.Errorf("that is over the budget of %d MiB, with %d MiB allowed on top", diskBudget>>20, diskAllowance>>20)
+	}
+	if peak < diskBudget/16 {
+		t.Errorf("that is too little to have seen the files")
+	}
+}
+
+func readInAllCodecs(t *testing.T, w *workload, b *firnproc.Broker) map[partition][]bool {
+	t.Helper()
+	counts, total := make([]int, len(codecs)), 0
+	present := w.read(t, b, "users", func(r *kgo.Record) {
+		counts[r.Attrs.CompressionType()]++
+		total++
+	})
+	if slices.Min(counts) < total/len(codecs)/2 {
+		t.Errorf("the records in each codec, which were sent in equal shares, number %v", counts)
+	}
+	return present
+}
+
+// expectOnlyChangedSegmentsPulled lets the model say what each segment had to drop.
+func expectOnlyChangedSegmentsPulled(t *testing.T, m *model, before, after []storedPartition, requests []s3proxy.Request) {
+	t.Helper()
+	gets := map[string]int{}
+	for _, r := range requests {
+		if r.Method == http.MethodGet {
+			gets[r.Key]++
+		}
+	}
+	for i, p := range before {
+		var untouched, pulled int
+		for _, s := range p.Segments {
+			var survivors int64
+			for offset := s.Base; offset < s.End; offset++ {
+				if m.histories[p.partition].live(offset) {
+					survivors++
+				}
+			}
+			n := gets[p.prefix+s.Name]
+			kept := slices.ContainsFunc(after[i].Segments, func(other tiering.Segment) bool { return other.Name == s.Name })
+			switch whole := survivors == s.End-s.Base; {
+			case whole && n == 0 && kept:
+				untouched++
+			case !whole && !kept && (n > 0) == (survivors > 0):
+				pulled += min(n, 1)
+			default:
+				t.Errorf("%v: segment %s, of whose %d records %d survive, got %d GETs; kept is %v", p.partition, s.Name, s.End-s.Base, survivors, n, kept)
+			}
+		}
+		t.Logf("%v: of %d segments, %d were pulled, and %d had nothing to drop", p.partition, len(p.Segments), pulled, untouched)
+		if untouched == 0 || pulled == 0 {
+			t.Errorf("%v needs segments of both kinds to show anything", p.partition)
+		}
+	}
+}
