@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
+	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -41,19 +42,19 @@ func newHandlers(store *tiering.Store, settings *config.Settings, self address, 
 
 // apis lists all that is served.
 func (h *handlers) apis() []wire.API {
-	return withAPIVersions(
+	return withAPIVersions(slices.Concat(h.logAPIs(), h.adminAPIs())...)
+}
+
+// logAPIs lists what producers and consumers need to reach a partition.
+func (h *handlers) logAPIs() []wire.API {
+	return []wire.API{
 		h.produceAPI(),
 		h.fetchAPI(),
 		h.listOffsetsAPI(),
 		h.metadataAPI(),
-		h.createTopicsAPI(),
-		h.deleteTopicsAPI(),
 		h.initProducerIDAPI(),
 		h.offsetForLeaderEpochAPI(),
-		h.describeConfigsAPI(),
-		h.describeLogDirsAPI(),
-		h.incrementalAlterConfigsAPI(),
-	)
+	}
 }
 
 func (h *handlers) warn(msg string, args ...any) {

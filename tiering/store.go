@@ -150,5 +150,8 @@ func (s *Store) Log(topic uid.ID, partition int32) (*Log, error) {
 // Logs returns the partitions that have been opened, in no order.
 func (s *Store) Logs() []*Log { return s.partitions.logs() }
 
+// DiskBudget returns the limit for head and scratch files, and how much of it is in use.
+func (s *Store) DiskBudget() (limit, used int64) { return s.node.disk.limit, s.node.disk.used() }
+
 // NextProducerID returns an id that the cluster has never given out.
 func (s *Store) NextProducerID(ctx context.Context) (int64, error) { return s.producerIDs.take(ctx) }

@@ -40,6 +40,11 @@ func (s *Store) ConfigureTopic(ctx context.Context, id uid.ID, change func(confi
 	})
 }
 
+// GrowTopic raises a topic's number of partitions, and opens the new ones.
+func (s *Store) GrowTopic(ctx context.Context, id uid.ID, partitions int32) error {
+	return s.editCatalog(ctx, func(c *catalog.Catalog) error { return c.Grow(id, partitions) })
+}
+
 // DeleteTopic marks a topic deleted and removes its heads. Its objects follow
 // in the background.
 func (s *Store) DeleteTopic(ctx context.Context, id uid.ID) error {

@@ -98,16 +98,46 @@ func (c *Catalog) CheckCreate(name string, partitions int32) error {
 	if partitions < 1 {
 		return fmt.Errorf("%w: %d; a topic needs at least one", ErrLimit, partitions)
 	}
-	total, folded := int64(partitions), foldDots(name)
+	folded := foldDots(name)
 	for _, t := range c.Topics {
-		total += int64(t.Partitions)
 		if len(t.Name) == len(name) && foldDots(t.Name) == folded {
 			return fmt.Errorf("%w: %q collides with %q, since '.' and '_' count as the same", ErrInvalidName, name, t.Name)
 		}
 	}
-	if total > MaxPartitions {
-		return fmt.Errorf("%w: %d more would make %d, and the limit for all topics is %d", ErrLimit, partitions, total, MaxPartitions)
+	return c.checkRoom(partitions)
+}
+
+func (c *Catalog) checkRoom(more int32) error {
+	total := int64(more)
+	for _, t := range c.Topics {
+		total += int64(t.Partitions)
 	}
+	if total > MaxPartitions {
+		return fmt.Errorf("%w: %d more would make %d, and the limit for all topics is %d", ErrLimit, more, total, MaxPartitions)
+	}
+	return nil
+}
+
+// CheckGrow reports why a topic could not be given that many partitions in all.
+func (c *Catalog) CheckGrow(id uid.ID, partitions int32) error {
+	t := c.byID[id]
+	if t == nil {
+		return fmt.Errorf("%w: id %s", ErrUnknownTopic, id)
+	}
+	if partitions <= t.Partitions {
+		return fmt.Errorf("%w: %s has %d already, and the number can only grow", ErrLimit, t.Name, t.Partitions)
+	}
+	return c.checkRoom(partitions - t.Partitions)
+}
+
+// Grow raises a topic's number of partitions.
+func (c *Catalog) Grow(id uid.ID, partitions int32) error {
+	if err := c.CheckGrow(id, partitions); err != nil {
+		return err
+	}
+	t := *c.byID[id]
+	t.Partitions = partitions
+	c.put(&t)
 	return nil
 }
 
