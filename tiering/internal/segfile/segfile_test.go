@@ -1,0 +1,130 @@
+package segfile_test
+
+import (
+	"bytes"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/firnlog/firn/internal/format"
+	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/tiering/internal/segfile"
+)
+
+type object struct {
+	batches      []record.Batch
+	data, footer []byte
+	next         int64
+}
+
+// fill makes the fullest object of a layout, with gaps between its offsets.
+func fill(layout segfile.Layout, seed uint64, maxValue int) object {
+	rng, builder, o := rand.New(rand.NewPCG(seed, 0)), layout.NewBuilder(), object{next: 1 << 40}
+	for {
+		records := make([]record.Record, 1+rng.IntN(2))
+		for i := range records {
+			records[i] = record.Record{Timestamp: rng.Int64N(1000) - 1, Value: make([]byte, rng.IntN(maxValue))}
+		}
+		b := record.Build(record.BuildOptions{}, records...)
+		if len(o.data) > 0 && int64(len(o.data)+len(b)) > layout.BatchBytes {
+			o.footer = builder.Finish()
+			return o
+		}
+		b.Place(o.next+rng.Int64N(3), 0)
+		builder.Add(b)
+		o.batches, o.data, o.next = append(o.batches, b), append(o.data, b...), b.NextOffset()
+	}
+}
+
+func (o object) open(t *testing.T) segfile.Footer {
+	t.Helper()
+	footer, err := segfile.Open(o.footer, int64(len(o.data)), o.next)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return footer
+}
+
+func TestEveryOffsetLeadsToTheBlockThatHoldsItsBatch(t *testing.T) {
+	for seed := range uint64(20) {
+		o := fill(segfile.NewLayout(16<<10), seed, 50<<(seed%7))
+		footer, newest := o.open(t), map[int]int64{}
+		var offset, position int64 = o.batches[0].BaseOffset() - 2, 0
+		for _, b := range o.batches {
+			for ; offset < b.NextOffset(); offset++ {
+				i := footer.Find(offset)
+				block := footer.Block(i)
+				if position < block.Position || position+int64(len(b)) > block.Position+block.Size {
+					t.Fatalf("seed %d: offset %d is at position %d, and leads to %+v", seed, offset, position, block)
+				}
+				newest[i] = max(newest[i], b.MaxTimestamp()+1)
+			}
+			position += int64(len(b))
+		}
+		if got := footer.Find(o.next); got != footer.Len() {
+			t.Fatalf("seed %d: the end offset leads to block %d of %d", seed, got, footer.Len())
+		}
+		for i := range footer.Len() {
+			block := footer.Block(i)
+			if err := block.Verify(o.data[block.Position:][:block.Size]); err != nil || block.MaxTimestamp != newest[i]-1 {
+				t.Fatalf("seed %d: %+v: error %v, and its batches reach time %d", seed, block, err, newest[i]-1)
+			}
+		}
+	}
+}
+
+func TestAFullObjectFitsItsLimitWithItsFooter(t *testing.T) {
+	for _, limit := range []int{1 << 10, 3000, 8 << 10, 100_000} {
+		for seed := range uint64(50) {
+			o := fill(segfile.NewLayout(int64(limit)), seed, limit/(4+int(seed)))
+			if size := len(o.data) + len(o.footer); size > limit {
+				t.Fatalf("seed %d: %d bytes, with a limit of %d", seed, size, limit)
+			}
+		}
+	}
+}
+
+// eachFlip calls fn with every copy of data that differs in one bit.
+func eachFlip(data []byte, fn func(bit int, flipped []byte)) {
+	flipped := bytes.Clone(data)
+	for bit := range 8 * len(data) {
+		flipped[bit/8] ^= 1 << (bit % 8)
+		fn(bit, flipped)
+		flipped[bit/8] ^= 1 << (bit % 8)
+	}
+}
+
+func TestEveryFlippedBitIsNoticed(t *testing.T) {
+	o := fill(segfile.NewLayout(8<<10), 1, 100)
+	eachFlip(o.footer, func(bit int, footer []byte) {
+		if _, err := segfile.Open(footer, int64(len(o.data)), o.next); !errors.Is(err, format.ErrCorrupt) {
+			t.Fatalf("bit %d of the footer: got error %v", bit, err)
+		}
+	})
+	block := o.open(t).Block(0)
+	eachFlip(o.data[:block.Size], func(bit int, data []byte) {
+		if err := block.Verify(data); !errors.Is(err, format.ErrCorrupt) {
+			t.Fatalf("bit %d of a block: got error %v", bit, err)
+		}
+	})
+}
+
+func TestAFooterThatIsCutOrAnothersIsRefused(t *testing.T) {
+	layout := segfile.NewLayout(8 << 10)
+	o := fill(layout, 1, 100)
+	size := int64(len(o.data))
+	refuse := func(what string, footer []byte, size, next int64) {
+		t.Helper()
+		if _, err := segfile.Open(slices.Clip(footer), size, next); !errors.Is(err, format.ErrCorrupt) {
+			t.Fatalf("%s, %d bytes: got error %v", what, len(footer), err)
+		}
+	}
+	for n := range len(o.footer) {
+		refuse("its start", o.footer[:n], size, o.next)
+		refuse("its end", o.footer[n+1:], size, o.next)
+	}
+	refuse("another size", o.footer, size+1, o.next)
+	refuse("another end offset", o.footer, size, o.next+1)
+	refuse("no blocks", layout.NewBuilder().Finish(), 0, 0)
+}
