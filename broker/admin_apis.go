@@ -7,8 +7,17 @@ func (h *handlers) adminAPIs() []wire.API {
 	return []wire.API{
 		h.createTopicsAPI(),
 		h.deleteTopicsAPI(),
+		h.createPartitionsAPI(),
+		h.deleteRecordsAPI(),
 		h.describeConfigsAPI(),
-		h.describeLogDirsAPI(),
+		h.alterConfigsAPI(),
 		h.incrementalAlterConfigsAPI(),
+		h.describeClusterAPI(),
+		h.describeTopicPartitionsAPI(),
+		h.describeLogDirsAPI(),
+		h.listPartitionReassignmentsAPI(),
+		h.describeACLsAPI(),
+		h.createACLsAPI(),
+		h.deleteACLsAPI(),
 	}
 }

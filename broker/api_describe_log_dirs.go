@@ -6,13 +6,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firnlog/firn/broker/internal/wire"
+	"github.com/firnlog/firn/tiering"
 )
 
 // Web consoles take a broker that lacks this API to be offline.
 func (h *handlers) describeLogDirsAPI() wire.API { return wire.Handle(0, 4, h.describeLogDirs) }
 
-// describeLogDirs reports the bytes on the local disk and not those in the
-// bucket, as Kafka does with tiered storage. It leaves out what it does not have.
+// describeLogDirs gives the disk budget as the directory's volume, since that
+// is what producers run out of. It leaves out partitions that it does not have.
 func (h *handlers) describeLogDirs(_ context.Context, _ *wire.Request, req *kmsg.DescribeLogDirsRequest) (wire.Reply, error) {
 	asked := make(map[topicPartition]bool)
 	for _, t := range req.Topics {
@@ -22,7 +23,8 @@ func (h *handlers) describeLogDirs(_ context.Context, _ *wire.Request, req *kmsg
 	}
 
 	dir := kmsg.NewDescribeLogDirsResponseDir()
-	dir.Dir = h.settings.DataDir
+	limit, used := h.store.DiskBudget()
+	dir.Dir, dir.TotalBytes, dir.UsableBytes = h.settings.DataDir, limit, max(limit-used, 0)
 	for _, t := range h.store.Catalog().All() {
 		topic := kmsg.DescribeLogDirsResponseDirTopic{Topic: t.Name}
 		for p := range t.Partitions {
@@ -30,7 +32,7 @@ func (h *handlers) describeLogDirs(_ context.Context, _ *wire.Request, req *kmsg
 				continue
 			}
 			if l, err := h.store.Log(t.ID, p); err == nil {
-				topic.Partitions = append(topic.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: p, Size: l.LocalBytes()})
+				topic.Partitions = append(topic.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: p, Size: logBytes(l)})
 			}
 		}
 		if topic.Partitions != nil {
@@ -40,4 +42,18 @@ func (h *handlers) describeLogDirs(_ context.Context, _ *wire.Request, req *kmsg
 	resp := kmsg.NewPtrDescribeLogDirsResponse()
 	resp.Dirs = []kmsg.DescribeLogDirsResponseDir{dir}
 	return wire.Reply{Body: resp}, nil
+}
+
+// logBytes returns the size of a log across both tiers, each record once.
+// Consoles show this as the size of a topic, and retention.bytes bounds it;
+// the bytes on disk alone would shrink with every eviction.
+func logBytes(l *tiering.Log) int64 {
+	offsets, bytes := l.Offsets(), l.LocalBytes()
+	for _, s := range l.Tail().Manifest.Segments {
+		// A segment that is partly trimmed, or partly on disk too, counts by its share of offsets.
+		if cold := min(s.End, offsets.LocalStart) - max(s.Base, offsets.Start); cold > 0 {
+			bytes += int64(float64(s.Bytes) * (float64(cold) / float64(s.End-s.Base)))
+		}
+	}
+	return bytes
 }

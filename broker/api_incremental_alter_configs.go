@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
@@ -17,9 +16,6 @@ func (h *handlers) incrementalAlterConfigsAPI() wire.API {
 	return wire.Handle(0, 1, h.incrementalAlterConfigs)
 }
 
-// alterMillis bounds a request, which has no timeout of its own.
-const alterMillis = 20_000
-
 type (
 	alteredResource = kmsg.IncrementalAlterConfigsRequestResource
 	alteredConfig   = kmsg.IncrementalAlterConfigsRequestResourceConfig
@@ -33,53 +29,37 @@ func (h *handlers) incrementalAlterConfigs(ctx context.Context, r *wire.Request,
 	defer cancel()
 
 	resp := kmsg.NewPtrIncrementalAlterConfigsResponse()
-	key := func(a alteredResource) string { return a.ResourceType.String() + " " + a.ResourceName }
-	for a, repeated := range distinct(req.Resources, key) {
-		result := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: a.ResourceType, ResourceName: a.ResourceName}
-		err := errRepeatedTopic
-		if !repeated {
-			err = h.alter(ctx, a, req.ValidateOnly)
+	named := make(map[configResource]int)
+	for _, a := range req.Resources {
+		named[configResource{a.ResourceType, a.ResourceName}]++
+	}
+	for _, a := range req.Resources {
+		resource, err := configResource{a.ResourceType, a.ResourceName}, errRepeatedResource
+		if named[resource] == 1 {
+			err = h.configure(ctx, resource, req.ValidateOnly, func(configs map[string]string) error {
+				return applyChanges(h.settings.TopicDefaults, configs, a.Configs)
+			})
 		}
+		result := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: a.ResourceType, ResourceName: a.ResourceName}
 		result.ErrorCode, result.ErrorMessage = h.explain(r, err)
 		resp.Resources = append(resp.Resources, result)
 	}
 	return wire.Reply{Body: resp}, nil
 }
 
-// alter makes all of a topic's changes, or none.
-func (h *handlers) alter(ctx context.Context, a alteredResource, validateOnly bool) error {
-	if a.ResourceType != kmsg.ConfigResourceTypeTopic {
-		return refuse(kerr.InvalidRequest, "only a topic's configs can be altered; give a broker its settings when it starts")
-	}
-	topic := h.topicByName(a.ResourceName)
-	if topic.err != nil {
-		return topic.err
-	}
-	change := func(configs map[string]string) error {
-		for c, repeated := range distinct(a.Configs, func(c alteredConfig) string { return c.Name }) {
-			if repeated {
-				return refuse(kerr.InvalidRequest, "the request names config %q more than once", c.Name)
-			}
-			if err := alterConfig(h.settings.TopicDefaults, configs, c); err != nil {
-				return err
-			}
+func applyChanges(defaults topicconfig.Defaults, configs map[string]string, changes []alteredConfig) error {
+	for c, repeated := range distinct(changes, func(c alteredConfig) string { return c.Name }) {
+		if repeated {
+			return refuse(kerr.InvalidRequest, "the request names config %q more than once", c.Name)
 		}
-		return nil
+		if err := applyChange(defaults, configs, c); err != nil {
+			return err
+		}
 	}
-
-	// A trial spares the bucket a request that is bound to fail.
-	trial := make(map[string]string)
-	maps.Copy(trial, topic.Configs)
-	if err := change(trial); err != nil {
-		return err
-	}
-	if _, err := h.settings.TopicDefaults.Resolve(trial); err != nil || validateOnly {
-		return err
-	}
-	return h.store.ConfigureTopic(ctx, topic.ID, change)
+	return nil
 }
 
-func alterConfig(defaults topicconfig.Defaults, configs map[string]string, c alteredConfig) error {
+func applyChange(defaults topicconfig.Defaults, configs map[string]string, c alteredConfig) error {
 	switch {
 	case c.Op == kmsg.IncrementalAlterConfigOpDelete:
 		delete(configs, c.Name)

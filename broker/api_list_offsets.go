@@ -114,7 +114,7 @@ func place(l *tiering.Log, which int64) (offset int64, epoch int32) {
 	case earliestPendingUpload:
 		offset = max(o.Uploaded, o.Start)
 	case latestTiered:
-		if offset = o.Uploaded - 1; offset < 0 {
+		if offset = o.Uploaded - 1; offset < o.Start { // the bucket has no record
 			return -1, anyEpoch
 		}
 	}

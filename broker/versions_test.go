@@ -82,6 +82,47 @@ var uses = map[kmsg.Key]func(c *client, v int16, id uid.ID){
 		configs := c.describe(at(v, describeRequest(kmsg.ConfigResourceTypeTopic, "t")))
 		expectEqual(c.t, "policy", *configs["cleanup.policy"].Value, "delete")
 	},
+	kmsg.AlterConfigs: func(c *client, v int16, _ uid.ID) {
+		expectCode(c.t, c.replace(at(v, replaceRequest("t", fmt.Sprint("delete.retention.ms=", v)))).ErrorCode, nil)
+		expectEqual(c.t, "value", c.configOf("t", "delete.retention.ms"), fmt.Sprint(v))
+	},
+	kmsg.CreatePartitions: func(c *client, v int16, _ uid.ID) {
+		topic := fmt.Sprint("grown-", v)
+		c.create(topic, 1)
+		expectCode(c.t, c.grow(at(v, growRequest(topic, 2))).ErrorCode, nil)
+		expectEqual(c.t, "partitions", c.partitionCount(topic), 2)
+	},
+	kmsg.DeleteRecords: func(c *client, v int16, _ uid.ID) {
+		topic := fmt.Sprint("trimmed-", v)
+		c.create(topic, 1)
+		c.produce(topic, 0, batchOf("a", "b"))
+		expectEqual(c.t, "start", c.tryTrim(at(v, trimRequest(topic, 1)))[0].LowWatermark, 1)
+	},
+	kmsg.DescribeCluster: func(c *client, v int16, _ uid.ID) {
+		resp := ask[*kmsg.DescribeClusterResponse](c, at(v, kmsg.NewPtrDescribeClusterRequest()))
+		expectEqual(c.t, "controller", resp.ControllerID, resp.Brokers[0].NodeID)
+	},
+	kmsg.DescribeTopicPartitions: func(c *client, v int16, id uid.ID) {
+		topic := ask[*kmsg.DescribeTopicPartitionsResponse](c, at(v, pageRequest(1, "t"))).Topics[0]
+		expectEqual(c.t, "id", topic.TopicID, id)
+		expectEqual(c.t, "epoch", topic.Partitions[0].LeaderEpoch, c.epoch("t"))
+	},
+	kmsg.ListPartitionReassignments: func(c *client, v int16, _ uid.ID) {
+		resp := ask[*kmsg.ListPartitionReassignmentsResponse](c, &kmsg.ListPartitionReassignmentsRequest{Version: v})
+		expectCode(c.t, resp.ErrorCode, nil)
+		expectEqual(c.t, "moving topics", len(resp.Topics), 0)
+	},
+	kmsg.DescribeACLs: func(c *client, v int16, _ uid.ID) {
+		expectCode(c.t, ask[*kmsg.DescribeACLsResponse](c, &kmsg.DescribeACLsRequest{Version: v}).ErrorCode, kerr.SecurityDisabled)
+	},
+	kmsg.CreateACLs: func(c *client, v int16, _ uid.ID) {
+		req := &kmsg.CreateACLsRequest{Version: v, Creations: make([]kmsg.CreateACLsRequestCreation, 1)}
+		expectCode(c.t, ask[*kmsg.CreateACLsResponse](c, req).Results[0].ErrorCode, kerr.SecurityDisabled)
+	},
+	kmsg.DeleteACLs: func(c *client, v int16, _ uid.ID) {
+		req := &kmsg.DeleteACLsRequest{Version: v, Filters: make([]kmsg.DeleteACLsRequestFilter, 1)}
+		expectCode(c.t, ask[*kmsg.DeleteACLsResponse](c, req).Results[0].ErrorCode, kerr.SecurityDisabled)
+	},
 }
 
 func TestEveryAdvertisedVersionWorks(t *testing.T) {

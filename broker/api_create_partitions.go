@@ -1,0 +1,58 @@
+package broker
+
+import (
+	"context"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firnlog/firn/broker/internal/wire"
+)
+
+func (h *handlers) createPartitionsAPI() wire.API { return wire.Handle(0, 3, h.createPartitions) }
+
+func (h *handlers) createPartitions(ctx context.Context, r *wire.Request, req *kmsg.CreatePartitionsRequest) (wire.Reply, error) {
+	if err := checkResources(len(req.Topics)); err != nil {
+		return wire.Reply{}, err
+	}
+	ctx, cancel := withTimeout(ctx, req.TimeoutMillis)
+	defer cancel()
+
+	resp := kmsg.NewPtrCreatePartitionsResponse()
+	for t, repeated := range distinct(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }) {
+		result := kmsg.CreatePartitionsResponseTopic{Topic: t.Topic}
+		err := errRepeatedTopic
+		if !repeated {
+			err = h.grow(ctx, t, req.ValidateOnly)
+		}
+		result.ErrorCode, result.ErrorMessage = h.explain(r, err)
+		resp.Topics = append(resp.Topics, result)
+	}
+	return wire.Reply{Body: resp}, nil
+}
+
+func (h *handlers) grow(ctx context.Context, t kmsg.CreatePartitionsRequestTopic, validateOnly bool) error {
+	if reserved(t.Topic) {
+		return refuse(kerr.InvalidTopicException, "%s cannot grow: the broker finds its own state there by the number of partitions", t.Topic)
+	}
+	topic := h.topicByName(t.Topic)
+	if topic.err != nil {
+		return topic.err
+	}
+	if err := h.store.Catalog().CheckGrow(topic.ID, t.Count); err != nil {
+		return err
+	}
+	if added := t.Count - topic.Partitions; t.Assignment != nil && len(t.Assignment) != int(added) {
+		return refuse(kerr.InvalidReplicaAssignment, "the request adds %d partitions and assigns %d", added, len(t.Assignment))
+	}
+	for i, a := range t.Assignment {
+		if !slices.Equal(a.Replicas, []int32{h.settings.NodeID}) {
+			return refuse(kerr.InvalidReplicaAssignment, "partition %d can only be assigned to broker %d", int(topic.Partitions)+i, h.settings.NodeID)
+		}
+	}
+	if validateOnly {
+		return nil
+	}
+	return h.store.GrowTopic(ctx, topic.ID, t.Count)
+}

@@ -1,0 +1,44 @@
+package broker
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firnlog/firn/broker/internal/wire"
+)
+
+func (h *handlers) describeClusterAPI() wire.API { return wire.Handle(0, 2, h.describeCluster) }
+
+// The kinds of port that a client may believe it has reached.
+const brokerEndpoint, controllerEndpoint = 1, 2
+
+func (h *handlers) describeCluster(_ context.Context, r *wire.Request, req *kmsg.DescribeClusterRequest) (wire.Reply, error) {
+	resp := kmsg.NewPtrDescribeClusterResponse()
+	if err := checkEndpoint(req.EndpointType); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = h.explain(r, err)
+		return wire.Reply{Body: resp}, nil
+	}
+
+	self := kmsg.DescribeClusterResponseBroker{NodeID: h.settings.NodeID, Host: h.self.host, Port: h.self.port}
+	if h.settings.Rack != "" {
+		self.Rack = &h.settings.Rack
+	}
+	resp.Brokers, resp.ControllerID = []kmsg.DescribeClusterResponseBroker{self}, h.settings.NodeID
+	resp.ClusterID = h.store.Catalog().ClusterID.String()
+	if req.IncludeClusterAuthorizedOperations {
+		resp.ClusterAuthorizedOperations = clusterOperations
+	}
+	return wire.Reply{Body: resp}, nil
+}
+
+func checkEndpoint(kind int8) error {
+	switch kind {
+	case brokerEndpoint:
+		return nil
+	case controllerEndpoint:
+		return refuse(kerr.MismatchedEndpointType, "this is a broker, and Firn has no controller port; use --bootstrap-server")
+	}
+	return refuse(kerr.UnsupportedEndpointType, "the endpoint type %d is unknown", kind)
+}

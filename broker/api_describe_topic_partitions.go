@@ -1,0 +1,94 @@
+package broker
+
+import (
+	"context"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firnlog/firn/broker/internal/wire"
+	"github.com/firnlog/firn/internal/catalog"
+)
+
+func (h *handlers) describeTopicPartitionsAPI() wire.API {
+	return wire.Handle(0, 0, h.describeTopicPartitions)
+}
+
+// maxPagePartitions bounds the partitions of one answer, as Kafka does by default.
+const maxPagePartitions = 2000
+
+// describeTopicPartitions is Metadata in pages, by topic name and then partition.
+func (h *handlers) describeTopicPartitions(_ context.Context, r *wire.Request, req *kmsg.DescribeTopicPartitionsRequest) (wire.Reply, error) {
+	resp := kmsg.NewPtrDescribeTopicPartitionsResponse()
+	names, cursor := h.pagedNames(req), kmsg.DescribeTopicPartitionsRequestCursor{}
+	if req.Cursor != nil {
+		cursor = *req.Cursor
+		if cursor.Partition < 0 || len(req.Topics) > 0 && !slices.Contains(names, cursor.Topic) {
+			for _, t := range req.Topics {
+				resp.Topics = append(resp.Topics, h.failedPage(r, t.Topic, kerr.InvalidRequest))
+			}
+			return wire.Reply{Body: resp}, nil
+		}
+	}
+
+	room := min(max(req.ResponsePartitionLimit, 1), maxPagePartitions)
+	first, _ := slices.BinarySearch(names, cursor.Topic)
+	for _, name := range names[first:] {
+		if room == 0 {
+			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
+			break
+		}
+		topic := h.topicByName(name)
+		if topic.err != nil {
+			if err := catalog.CheckName(name); err != nil {
+				topic.err = err
+			}
+			resp.Topics = append(resp.Topics, h.failedPage(r, name, topic.err))
+			continue
+		}
+		var from int32
+		if name == cursor.Topic {
+			from = min(cursor.Partition, topic.Partitions)
+		}
+		below := min(from+room, topic.Partitions)
+		resp.Topics, room = append(resp.Topics, pageOf(h.describeTopic(topic.Topic), from, below)), room-(below-from)
+		if below < topic.Partitions {
+			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: below}
+			break
+		}
+	}
+	return wire.Reply{Body: resp}, nil
+}
+
+// pagedNames returns the topics of req in order, or all topics if it names none.
+func (h *handlers) pagedNames(req *kmsg.DescribeTopicPartitionsRequest) (names []string) {
+	for _, t := range req.Topics {
+		names = append(names, t.Topic)
+	}
+	if len(names) == 0 {
+		for _, t := range h.store.Catalog().All() {
+			names = append(names, t.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func pageOf(t kmsg.MetadataResponseTopic, from, below int32) kmsg.DescribeTopicPartitionsResponseTopic {
+	page := kmsg.DescribeTopicPartitionsResponseTopic{Topic: t.Topic, TopicID: t.TopicID, IsInternal: t.IsInternal, AuthorizedOperations: topicOperations}
+	for _, p := range t.Partitions[from:below] {
+		page.Partitions = append(page.Partitions, kmsg.DescribeTopicPartitionsResponseTopicPartition{
+			Partition: p.Partition, LeaderID: p.Leader, LeaderEpoch: p.LeaderEpoch,
+			Replicas: p.Replicas, ISR: p.ISR, OfflineReplicas: p.OfflineReplicas,
+			EligibleLeaderReplicas: []int32{}, LastKnownELR: []int32{}, // null would mean unknown
+		})
+	}
+	return page
+}
+
+func (h *handlers) failedPage(r *wire.Request, name string, err error) kmsg.DescribeTopicPartitionsResponseTopic {
+	page := kmsg.NewDescribeTopicPartitionsResponseTopic()
+	page.Topic, page.ErrorCode = &name, h.code(r, err)
+	return page
+}

@@ -1,0 +1,58 @@
+package broker
+
+import (
+	"context"
+	"maps"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firnlog/firn/internal/topicconfig"
+)
+
+// alterMillis bounds a request that alters configs, which has no timeout of its own.
+const alterMillis = 20_000
+
+var errRepeatedResource = refuse(kerr.InvalidRequest, "the request names this resource more than once")
+
+// configResource is something that has configs.
+type configResource struct {
+	kind kmsg.ConfigResourceType
+	name string
+}
+
+// configure lets change edit a topic's overrides. All of the edit is in force
+// on return, or none of it.
+func (h *handlers) configure(ctx context.Context, resource configResource, validateOnly bool, change func(configs map[string]string) error) error {
+	if resource.kind != kmsg.ConfigResourceTypeTopic {
+		return refuse(kerr.InvalidRequest, "only a topic's configs can be altered; give a broker its settings when it starts")
+	}
+	topic := h.topicByName(resource.name)
+	if topic.err != nil {
+		return topic.err
+	}
+	checked := func(configs map[string]string) error {
+		if err := change(configs); err != nil {
+			return err
+		}
+		return checkOverrides(topic.Name, configs)
+	}
+
+	// A trial spares the bucket a request that is bound to fail.
+	trial := make(map[string]string)
+	maps.Copy(trial, topic.Configs)
+	if err := checked(trial); err != nil || validateOnly {
+		return err
+	}
+	return h.store.ConfigureTopic(ctx, topic.ID, checked)
+}
+
+// checkOverrides leaves the broker's settings out of it, since the next start
+// may have others.
+func checkOverrides(topic string, configs map[string]string) error {
+	c, err := topicconfig.Defaults{}.Resolve(configs)
+	if err == nil && reserved(topic) && (!c.Compact || c.Delete) {
+		return refuse(kerr.InvalidConfig, "%s holds the broker's own state, and must keep cleanup.policy=compact", topic)
+	}
+	return err
+}
