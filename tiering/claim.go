@@ -45,7 +45,7 @@ func (l *Log) claim(ctx context.Context) error {
 		return err
 	}
 	prev := l.manifest.Load()
-	if err := l.node.tenure.mayClaim(prev); err != nil {
+	if err := l.node.tenure.mayClaim(ctx, prev); err != nil {
 		return err
 	}
 	uploaded, err := l.openHead(prev)

@@ -64,7 +64,7 @@ func (s *Store) open(ctx context.Context) (err error) {
 	if s.catalog, err = catalog.Open(ctx, n.Bucket, n.dir.Identity().Cluster); err != nil {
 		return err
 	}
-	if n.tenure, err = beginTenure(ctx, n.Config, n.dir, s.Catalog().ClusterID); err != nil {
+	if n.tenure, err = beginTenure(ctx, n.Config, n.dir, s.Catalog()); err != nil {
 		return err
 	}
 	// The last broker may have written it while this one was being admitted.

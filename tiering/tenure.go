@@ -26,10 +26,8 @@ const (
 // tenure is one broker's hold on the bucket. It keeps a second broker from
 // starting by mistake; the manifests' epochs keep it from doing harm.
 type tenure struct {
-	self     catalog.Incarnation
-	record   *catalog.BrokerRegister
-	retired  []uid.ID // directories whose heads the operator has given up
-	takeOver bool
+	self   catalog.Incarnation
+	record *catalog.BrokerRegister
 
 	watch    *task.Task
 	replaced chan struct{}
@@ -39,23 +37,26 @@ type brokerRecords = map[int32]*catalog.BrokerRegister
 
 // beginTenure records this broker as the one that runs. It changes nothing if
 // it refuses.
-func beginTenure(ctx context.Context, c Config, dir *localstore.Dir, cluster uid.ID) (*tenure, error) {
+func beginTenure(ctx context.Context, c Config, dir *localstore.Dir, cluster *catalog.Catalog) (*tenure, error) {
 	brokers, err := catalog.OpenBrokers(ctx, c.Bucket)
 	if err != nil {
 		return nil, err
+	}
+	if len(brokers) == 0 && len(cluster.Topics) > 0 && !c.TakeOver {
+		return nil, fmt.Errorf("%s has topics but no record of its last broker; start that broker's data directory with --take-over", c.Bucket)
 	}
 	self, err := nextIncarnation(c, dir.Identity(), brokers)
 	if err != nil {
 		return nil, err
 	}
 	// The disk goes first, so that it is never older than its record.
-	if err := dir.SetIdentity(localstore.Identity{ID: self.Dir, Cluster: cluster, Incarnation: self.Number}); err != nil {
+	if err := dir.SetIdentity(localstore.Identity{ID: self.Dir, Cluster: cluster.ClusterID, Incarnation: self.Number}); err != nil {
 		return nil, err
 	}
 	if brokers[c.NodeID] == nil {
 		brokers[c.NodeID] = catalog.NewBroker(c.Bucket, c.NodeID)
 	}
-	t := &tenure{self: self, record: brokers[c.NodeID], takeOver: c.TakeOver, replaced: make(chan struct{})}
+	t := &tenure{self: self, record: brokers[c.NodeID], replaced: make(chan struct{})}
 	if err := t.announce(ctx, c, brokers); err != nil {
 		t.record.Close()
 		return nil, err
@@ -66,7 +67,7 @@ func beginTenure(ctx context.Context, c Config, dir *localstore.Dir, cluster uid
 // nextIncarnation decides whether a data directory may use the bucket, and as what.
 func nextIncarnation(c Config, disk localstore.Identity, brokers brokerRecords) (catalog.Incarnation, error) {
 	self := catalog.Incarnation{Node: c.NodeID, Number: disk.Incarnation + 1}
-	var named, outdated bool
+	named, outdated := len(brokers) == 0, false
 	for _, r := range brokers {
 		b := r.Load()
 		if slices.Contains(b.Retired, disk.ID) {
@@ -116,7 +117,6 @@ func (t *tenure) announce(ctx context.Context, c Config, brokers brokerRecords) 
 		if node != t.self.Node && r.Load().State == catalog.Running {
 			return errors.Join(errRace, t.setState(ctx, before.State))
 		}
-		t.retired = append(t.retired, r.Load().Retired...)
 	}
 	return nil
 }
@@ -140,18 +140,20 @@ func succeed(ctx context.Context, r *catalog.BrokerRegister, dir uid.ID, edit fu
 	})
 }
 
-// mayClaim reports whether a partition's last owner is done with it.
-func (t *tenure) mayClaim(m *Manifest) error {
-	switch owner := m.Owner; {
-	case m.Deleted:
+// mayClaim reports whether the last owner in a manifest is done with it. Every
+// earlier broker is: the tenure began only because it had stopped with nothing
+// left on its disk, had this same disk, or was given up. So the question is
+// whether the owner may be a later one.
+func (t *tenure) mayClaim(ctx context.Context, m *Manifest) error {
+	if m.Deleted {
 		return fmt.Errorf("%w: its manifest is marked deleted", ErrStopped)
-	case owner.Number > t.self.Number && !m.Released:
-		return fmt.Errorf("%w: a later broker has claimed it", ErrStopped)
-	case m.Released, owner.Dir == t.self.Dir, slices.Contains(t.retired, owner.Dir), t.takeOver:
-		return nil
-	default:
-		return fmt.Errorf("%w: node %d did not release it, and may have records on its disk; add --take-over to give them up", ErrStopped, owner.Node)
 	}
+	if !m.Released {
+		if err := t.record.Refresh(ctx); err != nil {
+			return err
+		}
+	}
+	return t.check()
 }
 
 // guard calls lost, once, if another broker takes the bucket.

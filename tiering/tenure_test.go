@@ -120,24 +120,35 @@ func TestAHeadIsWipedOnceAnotherDiskHasHadThePartition(t *testing.T) {
 	})
 }
 
-func TestAPartitionThatWasNotReleasedWaitsForItsDisk(t *testing.T) {
-	rig.Run(t, func(r *rig.Rig) {
-		r.Start()
-		key := r.Topic("t").Prefix() + "manifest"
-		r.Crash()
-		r.Flip(key, 40) // so that the next run stops cleanly without it
-		r.Start()
-		r.Stop()
-		r.Flip(key, 40)
-
-		heir := r.Peer()
-		heir.Start()
-		_, err := heir.Partition("t").TryLog()
-		heir.MustFail(err, tiering.ErrStopped, "did not release", "--take-over")
-		heir.Stop()
+func TestAReplacedBrokerClaimsNothingOfItsSuccessors(t *testing.T) {
+	rig.Run(t, func(old *rig.Rig) {
+		old.Start()
+		old.Refuse(rig.ForTopics)
+		old.Topic("t")
+		// It hears nothing of the takeover, and then reaches the partition.
+		old.Refuse(func(r fakebucket.Request) bool { return rig.ForTopics(r) || r.Key == "brokers/1" })
+		heir := old.Peer()
 		heir.Config.TakeOver = true
 		heir.Start()
-		heir.Partition("t").Produce("a=1")
+		old.Refuse(rig.On(fakebucket.Get, "brokers/"))
+		old.Sleep(time.Minute)
+
+		heir.Partition("t").Upload("a=1")
+		rig.Equal(heir, "epoch", heir.Partition("t").Manifest().Epoch(), 0)
+	})
+}
+
+func TestAMissingBrokerRecordLosesNoHead(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t")
+		p.Produce("a=1")
+		r.Crash()
+		r.Bucket.Remove("brokers/1")
+		r.MustFail(r.Peer().TryStart(), nil, "no record of its last broker")
+		r.Config.TakeOver = true
+		r.Start()
+		p.Want("0:a=1")
 	})
 }
 

@@ -44,7 +44,7 @@ func New(fn Func) *Task { return &Task{fn: fn} }
 func (t *Task) Wake() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.err == nil {
+	if running := t.cancel != nil; running || t.err == nil {
 		t.start()
 	}
 }

@@ -92,3 +92,25 @@ func TestStopEndsTheRunAndRefusesMore(t *testing.T) {
 		}
 	})
 }
+
+func TestAWakeDuringARetryIsNotLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var task *Task
+		runs := 0
+		task = New(func(context.Context) (int64, error) {
+			switch runs++; runs {
+			case 1:
+				return 0, errors.New("down")
+			case 2:
+				task.Wake()
+			}
+			return clock.Never, nil
+		})
+		task.Wake()
+		time.Sleep(time.Minute)
+		task.Stop()
+		if runs != 3 {
+			t.Errorf("it ran %d times", runs)
+		}
+	})
+}

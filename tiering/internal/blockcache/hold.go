@@ -21,6 +21,7 @@ const entryOverhead = 256
 type entry struct {
 	key     Key
 	cost    int64
+	block   bool // not a directory
 	class   class
 	element *list.Element
 
@@ -39,6 +40,7 @@ type hold struct {
 	entries map[Key]*entry
 	queues  [classes]list.List // oldest first
 	bytes   [classes]int64
+	blocks  [classes]int
 	flights int
 }
 
@@ -63,13 +65,13 @@ func (h *hold) makeRoom(p Piece, need class) bool {
 		}
 	}
 	// A piece larger than the whole area goes alone.
-	return h.total()+cost <= limit || need == wanted && (p.Directory || h.bytes[wanted] == 0)
+	return h.total()+cost <= limit || need == wanted && (p.Directory || h.blocks[wanted] == 0)
 }
 
 func (h *hold) total() int64 { return h.bytes[spent] + h.bytes[ahead] + h.bytes[wanted] }
 
 func (h *hold) add(p Piece, c class) *entry {
-	e := &entry{key: p.Key, cost: p.Size + entryOverhead, done: make(chan struct{})}
+	e := &entry{key: p.Key, cost: p.Size + entryOverhead, block: !p.Directory, done: make(chan struct{})}
 	h.entries[e.key] = e
 	h.flights++
 	h.enqueue(e, c)
@@ -98,9 +100,15 @@ func (h *hold) remove(e *entry) {
 func (h *hold) enqueue(e *entry, c class) {
 	e.class, e.element = c, h.queues[c].PushBack(e)
 	h.bytes[c] += e.cost
+	if e.block {
+		h.blocks[c]++
+	}
 }
 
 func (h *hold) dequeue(e *entry) {
 	h.queues[e.class].Remove(e.element)
 	h.bytes[e.class] -= e.cost
+	if e.block {
+		h.blocks[e.class]--
+	}
 }
