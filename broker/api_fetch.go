@@ -7,111 +7,138 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/fetchsession"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/tiering"
 )
 
 // Versions before 4 cannot carry record format 2.
-func (h *handlers) fetchAPI() wire.API { return wire.Handle(4, 18, h.fetch) }
+func (h *handlers) fetchAPI() wire.API {
+	sessions := fetchsession.NewCache(fetchSessions)
+	return wire.Handle(4, 18, func(ctx context.Context, r *wire.Request, req *kmsg.FetchRequest) (wire.Reply, error) {
+		session, err := sessions.Begin(req)
+		if err != nil {
+			resp := kmsg.NewPtrFetchResponse()
+			resp.ErrorCode = h.code(r, err)
+			return wire.Reply{Body: resp}, nil
+		}
+		defer sessions.End(session)
+		return h.fetch(ctx, r, req, session), nil
+	})
+}
 
 const (
 	firstFetchWithZstd = 10
-	firstFetchByID     = 13
 
 	readCommitted = 1
+
+	fetchSessions = 1000
 
 	// maxFetchWait bounds a long poll. An early answer costs a client one more request.
 	maxFetchWait = time.Minute
 )
 
-// fetch answers with session 0, which tells a client to name all of its
-// partitions every time.
-func (h *handlers) fetch(ctx context.Context, r *wire.Request, req *kmsg.FetchRequest) (wire.Reply, error) {
-	resp := kmsg.NewPtrFetchResponse()
-	if incremental := req.SessionEpoch != 0 && req.SessionEpoch != -1; incremental {
-		resp.ErrorCode = h.code(r, kerr.FetchSessionIDNotFound)
-		return wire.Reply{Body: resp}, nil
+func (h *handlers) fetch(ctx context.Context, r *wire.Request, req *kmsg.FetchRequest, session *fetchsession.Session) wire.Reply {
+	f := &fetch{
+		session:  session,
+		find:     func(p *fetchsession.Partition) source { return h.source(req.Version, p) },
+		maxBytes: max(min(int(req.MaxBytes), h.settings.FetchMaxBytes), 0),
 	}
-
-	f := &fetch{maxBytes: max(min(int(req.MaxBytes), h.settings.FetchMaxBytes), 0)}
 	f.minBytes = min(int(req.MinBytes), f.maxBytes)
-	resp.Topics = make([]kmsg.FetchResponseTopic, len(req.Topics))
-	for i, t := range req.Topics {
-		topic := h.fetchedTopic(req.Version, t)
-		results := make([]kmsg.FetchResponseTopicPartition, len(t.Partitions))
-		resp.Topics[i] = kmsg.FetchResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: results}
-		for j, p := range t.Partitions {
-			results[j].Default()
-			results[j].Partition = p.Partition
-			f.sources = append(f.sources, h.source(req.Version, topic, p, &results[j]))
-		}
-	}
+	f.gather()
 
 	turn := &stateOf(r).fetchTurn
-	f.startAt(*turn)
+	if !session.Incremental() {
+		f.startAt(*turn)
+	}
 	if !f.read() && req.MaxWaitMillis > 0 {
 		r.WillWait()
 		f.wait(ctx, min(time.Duration(req.MaxWaitMillis)*time.Millisecond, maxFetchWait))
 	}
 	*turn = f.passedOver
-
-	reply := wire.Reply{Body: resp, Records: make([]wire.Records, len(f.sources))}
-	for i := range f.sources {
-		s := &f.sources[i]
-		h.report(r, s, req.IsolationLevel)
-		if s.records.Len() > 0 {
-			reply.Records[i] = &s.records
-		}
-	}
-	return reply, nil
-}
-
-func (h *handlers) fetchedTopic(version int16, t kmsg.FetchRequestTopic) topicRef {
-	if version >= firstFetchByID {
-		return h.topicByID(t.TopicID)
-	}
-	return h.topicByName(t.Topic)
+	return h.answer(r, f, req.IsolationLevel)
 }
 
 // source finds a partition, and checks that the client may read it from there.
-func (h *handlers) source(version int16, topic topicRef, p kmsg.FetchRequestTopicPartition, result *kmsg.FetchResponseTopicPartition) source {
-	s := source{offset: p.FetchOffset, maxBytes: max(int(p.PartitionMaxBytes), 0), result: result}
-	if s.log, s.err = h.log(topic, p.Partition, p.CurrentLeaderEpoch); s.err != nil {
+func (h *handlers) source(version int16, p *fetchsession.Partition) source {
+	var topic topicRef
+	if version >= fetchsession.FirstVersionByID {
+		topic = h.topicByID(p.TopicID)
+	} else {
+		topic = h.topicByName(p.Topic)
+	}
+	s := source{asked: p}
+	if s.log, s.err = h.log(topic, p.Partition, p.LeaderEpoch); s.err != nil {
 		return s
 	}
 	if c := s.log.Config(); version < firstFetchWithZstd && c.Recode && c.Codec == record.Zstd {
 		s.err = kerr.UnsupportedCompressionType
 	} else if p.LastFetchedEpoch != anyEpoch {
-		s.diverged, s.err = diverged(s.log, p, &result.DivergingEpoch)
+		s.diverged, s.err = diverged(s.log, p)
 	}
 	return s
 }
 
-// diverged reports whether the client has read records that the log has since
-// lost, and if so sets where the two last agree.
-func diverged(l *tiering.Log, p kmsg.FetchRequestTopicPartition, at *kmsg.FetchResponseTopicPartitionDivergingEpoch) (bool, error) {
+// diverged returns where the log last agrees with the client, if the client has
+// read records that the log has since lost.
+func diverged(l *tiering.Log, p *fetchsession.Partition) (*kmsg.FetchResponseTopicPartitionDivergingEpoch, error) {
 	epoch, end := l.EpochEnd(p.LastFetchedEpoch)
 	switch {
-	case epoch < 0 || p.FetchOffset < l.Offsets().Start:
-		return false, tiering.ErrOffsetOutOfRange
-	case epoch < p.LastFetchedEpoch || end < p.FetchOffset:
-		at.Epoch, at.EndOffset = epoch, end
-		return true, nil
+	case epoch < 0 || p.Offset < l.Offsets().Start:
+		return nil, tiering.ErrOffsetOutOfRange
+	case epoch < p.LastFetchedEpoch || end < p.Offset:
+		return &kmsg.FetchResponseTopicPartitionDivergingEpoch{Epoch: epoch, EndOffset: end}, nil
 	}
-	return false, nil
+	return nil, nil
 }
 
-// report fills in a partition's result. It follows the read, so that no record
+// answer lists the partitions that have news, in the order of the fetch. As in
+// Kafka, a topic comes up again if others lie between its partitions.
+func (h *handlers) answer(r *wire.Request, f *fetch, isolation int8) wire.Reply {
+	resp := kmsg.NewPtrFetchResponse()
+	resp.SessionID = f.session.ID()
+	reply := wire.Reply{Body: resp, Records: make([]wire.Records, 0, len(f.sources))}
+	results := make([]kmsg.FetchResponseTopicPartition, 0, len(f.sources))
+	var topic *kmsg.FetchResponseTopic
+	for i := range f.sources {
+		s := &f.sources[i]
+		result, marks := h.report(r, s, isolation)
+		if !f.session.Tell(s.asked, marks, s.records.Len() > 0, s.failed()) {
+			continue
+		}
+		if topic == nil || topic.Topic != s.asked.Topic || topic.TopicID != s.asked.TopicID {
+			resp.Topics = append(resp.Topics, kmsg.FetchResponseTopic{Topic: s.asked.Topic, TopicID: s.asked.TopicID})
+			topic, results = &resp.Topics[len(resp.Topics)-1], results[len(results):]
+		}
+		results = append(results, result)
+		topic.Partitions = results
+
+		var records wire.Records
+		if s.records.Len() > 0 {
+			records = &s.records
+		}
+		reply.Records = append(reply.Records, records)
+	}
+	return reply
+}
+
+// report returns a partition's result. It follows the read, so that no record
 // lies past the high watermark that is sent with it.
-func (h *handlers) report(r *wire.Request, s *source, isolation int8) {
+func (h *handlers) report(r *wire.Request, s *source, isolation int8) (result kmsg.FetchResponseTopicPartition, marks fetchsession.Marks) {
+	result.Default()
+	result.Partition = s.asked.Partition
 	if s.err != nil {
-		s.result.ErrorCode, s.result.HighWatermark = h.code(r, s.err), -1
-		return
+		result.ErrorCode, result.HighWatermark = h.code(r, s.err), -1
+		return result, marks
 	}
-	offsets := s.log.Offsets()
-	s.result.LogStartOffset, s.result.HighWatermark, s.result.LastStableOffset = offsets.Start, offsets.End, offsets.End
+	marks = fetchsession.MarksOf(s.log)
+	result.LogStartOffset, result.LastStableOffset, result.HighWatermark = marks.Start, marks.Stable, marks.End
+	if s.diverged != nil {
+		result.DivergingEpoch = *s.diverged
+	}
 	if isolation == readCommitted {
-		s.result.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
+		result.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 	}
+	return result, marks
 }

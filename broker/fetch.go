@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/fetchsession"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -16,11 +17,14 @@ const maxFetchedPartitions = 512
 
 // fetch shares one response's room among partitions, and waits for it to fill.
 //
-// Partitions are read in the client's order. One that has records and gets no
-// room goes first in the connection's next fetch, so a busy partition cannot
-// starve the others even if the client never changes that order.
+// A session has its partitions take turns. Without one they are read in the
+// client's order, and one that has records and gets no room goes first in the
+// connection's next fetch, so a busy partition cannot starve the others even if
+// the client never changes that order.
 type fetch struct {
-	sources            []source
+	session            *fetchsession.Session
+	find               func(*fetchsession.Partition) source
+	sources            []source // those of the session that are not quiet
 	minBytes, maxBytes int
 
 	first      int          // the source that is read first
@@ -29,13 +33,24 @@ type fetch struct {
 
 // source is one partition of a fetch.
 type source struct {
+	asked    *fetchsession.Partition
 	log      *tiering.Log
-	offset   int64
-	maxBytes int
-	diverged bool
+	diverged *kmsg.FetchResponseTopicPartitionDivergingEpoch
 	err      error
 	records  tiering.Records
-	result   *kmsg.FetchResponseTopicPartition
+}
+
+func (s *source) failed() bool { return s.err != nil || s.diverged != nil }
+
+// gather adds the partitions that have become due.
+func (f *fetch) gather() {
+	due := f.session.Due()
+	f.sources = slices.Grow(f.sources, len(due))
+	for _, p := range due {
+		s := f.find(p)
+		f.session.Bind(p, s.log)
+		f.sources = append(f.sources, s)
+	}
 }
 
 func (f *fetch) startAt(l *tiering.Log) {
@@ -53,7 +68,7 @@ func (f *fetch) read() (enough bool) {
 	for n := range f.sources {
 		i := (f.first + n) % len(f.sources)
 		s := &f.sources[i]
-		if s.err != nil || s.diverged {
+		if s.failed() {
 			enough = true
 			continue
 		}
@@ -63,9 +78,9 @@ func (f *fetch) read() (enough bool) {
 			room = 0
 		}
 
-		limit := min(s.maxBytes, room)
+		limit := min(max(int(s.asked.MaxBytes), 0), room)
 		s.records.Release()
-		s.records, s.err = s.log.Read(s.offset, limit, total == 0)
+		s.records, s.err = s.log.Read(s.asked.Offset, limit, total == 0)
 		size := s.records.Len()
 		switch {
 		case s.err != nil:
@@ -74,32 +89,24 @@ func (f *fetch) read() (enough bool) {
 			room, total, filled = max(room-size, 0), total+size, filled+1
 			oversized = oversized || size > limit
 			enough = enough || s.records.More
-		case total > 0 && !s.records.Loading && s.offset < s.log.Offsets().End && f.passedOver == nil:
+		case total > 0 && !s.records.Loading && s.asked.Offset < s.log.Offsets().End && f.passedOver == nil:
 			f.passedOver, enough = s.log, true
 		}
 	}
-	return enough || total >= f.minBytes || len(f.sources) == 0
+	return enough || total >= f.minBytes || f.session.Empty()
 }
 
 // wait reads again whenever a partition changes, until there is an answer or
 // the time is up.
 func (f *fetch) wait(ctx context.Context, limit time.Duration) {
-	changed := make(chan struct{}, 1)
-	for i := range f.sources {
-		f.sources[i].log.Watch(changed)
-	}
-	defer func() {
-		for i := range f.sources {
-			f.sources[i].log.Unwatch(changed)
-		}
-	}()
-	timer := time.NewTimer(limit)
+	changed, timer := f.session.Changed(), time.NewTimer(limit)
 	defer timer.Stop()
-
-	// The first read catches what arrived before the watch began.
-	for !f.read() {
+	for {
 		select {
 		case <-changed:
+			if f.gather(); f.read() {
+				return
+			}
 		case <-timer.C:
 			return
 		case <-ctx.Done():

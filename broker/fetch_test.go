@@ -24,22 +24,18 @@ func awaitLongPolls(t *testing.T, n int) {
 	})
 }
 
-func TestAnEmptyFetchHasEmptyRecordsAndNoSession(t *testing.T) {
+func TestEmptyFetchRecordsHaveLengthZeroAndAreNeverNull(t *testing.T) {
 	b := start(t)
 	b.create("t", 1)
 	for _, version := range []int16{4, 12} {
 		req := at(version, fetchRequest("t", 0, 0)) // the second partition does not exist
-		req.SessionEpoch, req.IsolationLevel = 0, readCommitted
+		req.IsolationLevel = readCommitted
 		resp := ask[*kmsg.FetchResponse](b.client, req)
 		expectEqual(t, "session", resp.SessionID, 0)
 		empty, failed := resp.Topics[0].Partitions[0], resp.Topics[0].Partitions[1]
 		expectEqual(t, "records", [][]byte{empty.RecordBatches, failed.RecordBatches}, [][]byte{{}, {}})
 		expectEqual(t, "offsets", []int64{empty.HighWatermark, empty.LastStableOffset, failed.HighWatermark}, []int64{0, 0, -1})
 	}
-
-	req := fetchRequest("t", 0)
-	req.SessionID, req.SessionEpoch = 7, 1
-	expectCode(t, ask[*kmsg.FetchResponse](b.client, req).ErrorCode, kerr.FetchSessionIDNotFound)
 }
 
 func TestAFetchThatCannotBeServedFailsAtOnce(t *testing.T) {
