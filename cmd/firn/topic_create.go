@@ -50,7 +50,7 @@ func newTopicCreateCommand(p *process) *cobra.Command {
 	f.Int32VarP(&partitions, "partitions", "p", -1, "`N` partitions; -1 takes the broker's num.partitions")
 	f.Int16VarP(&replication, "replication-factor", "r", -1, "the replication factor `N`; -1 takes the broker's default")
 	f.VarP(&configs, "config", "c", "a topic config, by Kafka's name; may be repeated")
-	annotate(f.Lookup("config"), variableKey, "FIRN_TOPIC_CONFIG") // FIRN_CONFIG is the broker's file
+	annotate(f.Lookup("config"), variableKey, topicConfigVariable)
 	f.BoolVar(&ifNotExists, "if-not-exists", false, "succeed if the topic exists already")
 	return cmd
 }

@@ -53,3 +53,33 @@ func TestTopicConfigsHaveAVariableOfTheirOwn(t *testing.T) {
 	s.run("topic create t -c retention.ms=2")
 	s.shows("topic describe t", "cleanup.policy compact,delete topic", "retention.ms 2 topic")
 }
+
+func TestAlterGrowsATopicAndSetsAndDeletesItsConfigs(t *testing.T) {
+	s := withBroker(t, nil)
+	s.run("topic create t -c retention.ms=5 -c segment.ms=7")
+	s.prints("topic alter t -p 3 -c cleanup.policy=compact,delete --delete-config retention.ms,flush.ms", `Topic t has cleanup.policy=compact,delete.
+Topic t has the default flush.ms.
+Topic t has the default retention.ms.
+Topic t has 3 partitions.
+`)
+	s.shows("topic describe t", "2 1 0 0 0 CONFIG VALUE SOURCE cleanup.policy compact,delete topic segment.ms 7 topic")
+	s.prints("topic alter t --partitions 4", "Topic t has 4 partitions.\n")
+}
+
+func TestAnAlterWithOneMistakeChangesNothing(t *testing.T) {
+	s := withBroker(t, nil)
+	s.run("topic create t -p 2 -c retention.ms=5")
+	before := s.run("topic describe t")
+	for line, want := range map[string]string{
+		"topic alter t":                                            "nothing to change",
+		"topic alter u -p 3":                                       `no topic "u"`,
+		"topic alter t -p 1 -c retention.ms=6":                     "has 2 already",
+		"topic alter t -p 0":                                       "can only grow",
+		"topic alter t -p 3 -c retention.ms=soon":                  `retention.ms="soon"`,
+		"topic alter t -p 3 --delete-config retenton.ms":           "the nearest is retention.ms",
+		"topic alter t -c segment.ms=1 --delete-config segment.ms": "both set and deleted",
+	} {
+		s.fails(line, want)
+	}
+	s.prints("topic describe t", before)
+}

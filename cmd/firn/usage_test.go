@@ -81,7 +81,7 @@ func TestVersion(t *testing.T) {
 
 func TestAnUnreachableBrokerGetsOneLine(t *testing.T) {
 	s := newShell(t)
-	for _, line := range []string{"topic list", "topic create t", "topic describe t", "topic delete t", "produce t", "consume t --follow"} {
+	for _, line := range []string{"topic list", "topic create t", "topic describe t", "topic alter t -p 2", "topic delete t", "produce t", "consume t --follow"} {
 		s.fails(line, "no broker answers at "+s.env["FIRN_BROKERS"]+" (connection refused)")
 	}
 	s.fails("compact t", "no admin API answers at "+s.env["FIRN_ADMIN"])

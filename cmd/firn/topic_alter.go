@@ -1,0 +1,150 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/firnlog/firn/internal/setting"
+)
+
+// An alteration is all that one command changes in a topic.
+type alteration struct {
+	topic      string
+	grow       bool
+	partitions int32
+	configs    []kadm.AlterConfig
+}
+
+func newTopicAlterCommand(p *process) *cobra.Command {
+	var (
+		flags   clientFlags
+		a       alteration
+		set     pairs
+		deleted []string
+	)
+	cmd := &cobra.Command{
+		Use:   "alter TOPIC",
+		Short: "Add partitions to a topic, or change its configs",
+		Long: `Add partitions to a topic, or change its configs. If any change is refused, none is made.
+
+A config applies at once, to the records in the bucket too. More partitions
+change which one a key goes to, and records stay where they are.`,
+		Example: `  firn topic alter events --partitions 12
+  firn topic alter users -c cleanup.policy=compact --delete-config retention.ms`,
+		Args: arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			a.topic, a.grow = args[0], cmd.Flags().Changed("partitions")
+			if a.configs, err = configChanges(set.over(nil), deleted); err != nil {
+				return err
+			}
+			if !a.grow && a.configs == nil {
+				return errors.New("there is nothing to change; give --partitions, --config or --delete-config")
+			}
+			return flags.with(cmd.Context(), func(ctx context.Context, c *client) error {
+				if err := a.check(ctx, c); err != nil {
+					return err
+				}
+				return a.apply(ctx, c, p.stdout)
+			})
+		},
+	}
+	flags.addTo(cmd)
+	f := cmd.Flags()
+	f.Int32VarP(&a.partitions, "partitions", "p", 0, "grow to `N` partitions in all")
+	f.VarP(&set, "config", "c", "set a topic config, by Kafka's name; may be repeated")
+	annotate(f.Lookup("config"), variableKey, topicConfigVariable)
+	f.StringSliceVar(&deleted, "delete-config", nil, "put the config `NAME` back to its default; may be repeated")
+	return cmd
+}
+
+func configChanges(set map[string]string, deleted []string) (changes []kadm.AlterConfig, err error) {
+	for _, name := range slices.Sorted(maps.Keys(set)) {
+		changes = append(changes, kadm.AlterConfig{Op: kadm.SetConfig, Name: name, Value: new(set[name])})
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(deleted))) {
+		if _, both := set[name]; both {
+			return nil, fmt.Errorf("%s is both set and deleted; keep one", name)
+		}
+		changes = append(changes, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: name})
+	}
+	return changes, nil
+}
+
+// check finds what would stop the change half way, or make it do nothing.
+func (a *alteration) check(ctx context.Context, c *client) error {
+	if _, err := c.topic(ctx, a.topic, false); err != nil {
+		return err
+	}
+	// A broker deletes a misspelt name without a word.
+	configs, err := c.configs(ctx, a.topic)
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, config := range configs {
+		names = append(names, config.Key)
+	}
+	for _, change := range a.configs {
+		if change.Op == kadm.DeleteConfig && !slices.Contains(names, change.Name) {
+			return fmt.Errorf("topic %q has no config %q to delete; the nearest is %s", a.topic, change.Name, setting.Nearest(change.Name, names))
+		}
+	}
+	if !a.grow {
+		return nil
+	}
+	return a.grown(c.admin.ValidateUpdatePartitions(ctx, int(a.partitions), a.topic))
+}
+
+// apply leaves the partitions for last, since they cannot be taken back.
+func (a *alteration) apply(ctx context.Context, c *client, w io.Writer) error {
+	if a.configs != nil {
+		if err := a.configured(c.admin.AlterTopicConfigs(ctx, a.configs, a.topic)); err != nil {
+			return err
+		}
+	}
+	for _, change := range a.configs {
+		if change.Op == kadm.DeleteConfig {
+			fmt.Fprintf(w, "Topic %s has the default %s.\n", a.topic, change.Name)
+		} else {
+			fmt.Fprintf(w, "Topic %s has %s=%s.\n", a.topic, change.Name, *change.Value)
+		}
+	}
+	if !a.grow {
+		return nil
+	}
+	if err := a.grown(c.admin.UpdatePartitions(ctx, int(a.partitions), a.topic)); err != nil {
+		return err
+	}
+	fmt.Fprintf(w, "Topic %s has %s.\n", a.topic, count(a.partitions, "partition"))
+	return nil
+}
+
+func (a *alteration) configured(all kadm.AlterConfigsResponses, err error) error {
+	if err == nil {
+		var one kadm.AlterConfigsResponse
+		if one, err = all.On(a.topic, nil); err == nil {
+			err = refusal(one.Err, one.ErrMessage)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("configure topic %q: %w", a.topic, err)
+	}
+	return nil
+}
+
+func (a *alteration) grown(all kadm.CreatePartitionsResponses, err error) error {
+	if err == nil {
+		err = refusal(all[a.topic].Err, all[a.topic].ErrMessage)
+	}
+	if err != nil {
+		return fmt.Errorf("add partitions to topic %q: %w", a.topic, err)
+	}
+	return nil
+}
