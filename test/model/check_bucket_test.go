@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/firnlog/firn/internal/testkit/fakebucket"
 	"github.com/firnlog/firn/internal/uid"
@@ -15,14 +16,14 @@ import (
 type auditor struct {
 	bucket     *fakebucket.Bucket
 	partitions map[string]*partition // by the directory of their objects
-	objects    map[string]*object    // every segment and key index that was ever sent
+	objects    map[string]*object    // every segment and key index that was ever sent, by name
 	segments   map[*partition][]*object
+	lastCommit time.Time
 	story      *story
 	did        func(feat)
 }
 
 type object struct {
-	key     string
 	named   bool // by the current manifest
 	since   int  // the revision that first named it, or 0
 	keys    *object
@@ -42,16 +43,17 @@ func (a *auditor) sent(r fakebucket.Request) error {
 	if r.Op != fakebucket.Put || !isData(r.Key) {
 		return nil
 	}
-	if a.objects[r.Key] != nil {
+	name := path.Base(r.Key)
+	if a.objects[name] != nil {
 		return fmt.Errorf("%s is written twice", r.Key)
 	}
-	a.objects[r.Key] = &object{key: r.Key}
+	a.objects[name] = &object{}
 	return nil
 }
 
 // landed sees every request that has had its effect.
 func (a *auditor) landed(r fakebucket.Request) error {
-	p, o := a.partitions[path.Dir(r.Key)], a.objects[r.Key]
+	p, o := a.partitions[path.Dir(r.Key)], a.objects[path.Base(r.Key)]
 	manifest := p != nil && path.Base(r.Key) == "manifest"
 	switch {
 	case r.Op == fakebucket.Put && manifest:
@@ -101,7 +103,7 @@ func (a *auditor) follow(p *partition) error {
 			c.out, o.records = append(c.out, o.records...), nil
 		}
 	}
-	a.segments[p] = after
+	a.segments[p], a.lastCommit = after, time.Now()
 	a.story.tell("%v: manifest of epoch %d has offsets %d-%d in %d segments, %d records out and %d in, %+v",
 		p, m.Epoch(), m.Start, m.End, len(after), len(c.out), len(c.in), m.Compaction)
 	if m.End > p.uploaded && len(c.in) > 0 {
@@ -143,12 +145,11 @@ func (a *auditor) admit(p *partition, s tiering.Segment, c *change) (*object, er
 
 // find returns an object, and its bytes if no manifest has named it before.
 func (a *auditor) find(p *partition, name string, size int64) (*object, []byte, error) {
-	key := directory(p.topic.id, p.index) + "/" + name
-	o := a.objects[key]
+	o := a.objects[name]
 	if o != nil && o.since != 0 {
 		return o, nil, nil
 	}
-	data := a.bucket.Object(key)
+	data := a.bucket.Object(directory(p.topic.id, p.index) + "/" + name)
 	if o == nil || int64(len(data)) != size {
 		return nil, nil, fmt.Errorf("the manifest names %s, of %d bytes, and the bucket has %d", name, size, len(data))
 	}
@@ -164,9 +165,8 @@ func (o *object) name(named bool) {
 
 // revisionOf returns a revision that m is no older than.
 func (a *auditor) revisionOf(p *partition, m *tiering.Manifest) (revision int) {
-	prefix := directory(p.topic.id, p.index) + "/"
 	for _, s := range m.Segments {
-		revision = max(revision, a.objects[prefix+s.Name].since)
+		revision = max(revision, a.objects[s.Name].since)
 	}
 	return revision
 }
@@ -176,7 +176,7 @@ func (a *auditor) checkNoOrphans() error {
 	for _, key := range a.bucket.Keys("topics/") {
 		if p := a.partitions[path.Dir(key)]; p == nil || p.topic.doomed.Load() {
 			return fmt.Errorf("%s is left of a deleted topic", key)
-		} else if o := a.objects[key]; path.Base(key) != "manifest" && (o == nil || !o.named) {
+		} else if o := a.objects[path.Base(key)]; path.Base(key) != "manifest" && (o == nil || !o.named) {
 			return fmt.Errorf("%v: %s is an orphan", p, key)
 		}
 	}

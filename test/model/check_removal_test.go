@@ -76,7 +76,7 @@ func (p *partition) moveStart(start int64, did func(feat)) error {
 		if e == nil || e.goneIn != 0 {
 			continue
 		}
-		if offset >= p.trimAsked && !slices.ContainsFunc(p.policies, func(c policy) bool { return p.pastRetention(e, start, c) }) {
+		if offset >= p.trimAsked && !slices.ContainsFunc(p.policies, func(c policy) bool { return p.pastRetention(e, c) }) {
 			return fmt.Errorf("the start moved to %d, past %v, which neither Trim nor retention allows", start, e)
 		}
 		e.goneIn, e.goneAt = p.revision, now()
@@ -88,23 +88,22 @@ func (p *partition) moveStart(start int64, did func(feat)) error {
 	return nil
 }
 
-// pastRetention reports whether e may go when the log's start moves to start.
-func (p *partition) pastRetention(e *entry, start int64, c policy) bool {
+func (p *partition) pastRetention(e *entry, c policy) bool {
 	if !c.delete {
 		return false
 	}
 	if c.retentionMs != unlimited && now()-min(e.timestamp, e.batch.sentAt) >= c.retentionMs {
 		return true
 	}
-	// Compaction may have shrunk the rest since retention measured it, so count
-	// all that could have been there. The store estimates a half-uploaded segment.
+	// Compaction may have shrunk what follows since retention measured it, so count
+	// all that could have been there. A rewritten batch may compress a little worse.
 	var left int64
 	for _, b := range p.batches {
-		if !b.stored || b.offset+int64(len(b.messages)) > start {
+		if !b.stored || b.offset > e.offset {
 			left += b.bytes
 		}
 	}
-	return c.retentionBytes != unlimited && left+left/2 >= c.retentionBytes
+	return c.retentionBytes != unlimited && left+left/8 >= c.retentionBytes
 }
 
 // whyRemoved finds a policy under which compaction could remove e.

@@ -16,7 +16,9 @@ const (
 	settling = 8 * time.Minute
 	// purging outlasts the time for which a deleted topic's manifests stay.
 	purging = time.Hour
-	idling  = 6 * time.Minute
+	// quiet outlasts the longest plan.
+	quiet  = 5 * time.Minute
+	idling = 6 * time.Minute
 )
 
 // checkRest leaves the store alone, and then wants all of its work done.
@@ -38,6 +40,7 @@ func (w *world) checkRest() {
 		}
 	}
 	sleep(w.ctx, wait)
+	w.awaitLastCommit()
 
 	w.model(func() {
 		w.check(w.audit.checkNoOrphans())
@@ -57,6 +60,18 @@ func (w *world) checkRest() {
 	w.check(w.machine.restart(stop{patience: patience, loseDisk: true}))
 	w.readAll(partitions)
 	w.check(w.machine.restart(stop{patience: patience}))
+}
+
+// awaitLastCommit gives a compactor with little memory the time for its many plans.
+func (w *world) awaitLastCommit() {
+	for deadline := time.Now().Add(3 * patience); time.Now().Before(deadline); {
+		var left time.Duration
+		w.model(func() { left = quiet - time.Since(w.audit.lastCommit) })
+		if left <= 0 || !sleep(w.ctx, left) {
+			return
+		}
+	}
+	w.failf("the manifests never come to rest")
 }
 
 func (w *world) readAll(partitions []*partition) {

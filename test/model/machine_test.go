@@ -191,5 +191,7 @@ func (w *world) tolerate(by *process, err error) {
 	case errors.Is(err, tiering.ErrStopped):
 		w.story.tell("restarting, since %v", err)
 		by.die((*memfs.FS).Kill)
+	case !errors.Is(err, tiering.ErrOutOfOrderSequence): // which only follows from another
+		w.lastError.Store(err.Error())
 	}
 }

@@ -47,7 +47,7 @@ func pickSettings(d dice) settings {
 		evictUploaded: d.chance(0.25),
 		uploadMaxLag:  oneOf(d, 200*time.Millisecond, 2*time.Second, 30*time.Second),
 
-		compactionBytes: oneOf[int64](d, 256, 8<<10, 128<<20),
+		compactionBytes: oneOf[int64](d, 1<<10, 8<<10, 128<<20),
 		bytesPerSecond:  oneOf[float64](d, 0, 0, 20<<10),
 		workers:         1 + d.IntN(2),
 

@@ -53,9 +53,9 @@ func (c *consumer) poll(by *process, l *tiering.Log) bool {
 	defer l.Unwatch(woken)
 	for deadline := time.After(maxWait); ; {
 		from, end := c.offset, l.Offsets().End
-		c.offset = c.fetch(by, l, c.partition, fetch{offset: from, maxBytes: c.maxBytes, minOne: c.dice.chance(0.9)})
-		if c.offset > from || c.offset >= end && c.produced.Load() {
-			return c.offset >= end
+		next, ok := c.fetch(by, l, c.partition, fetch{offset: from, maxBytes: c.maxBytes, minOne: c.dice.chance(0.9)})
+		if c.offset = next; !ok || next > from || next >= end && c.produced.Load() {
+			return ok && next >= end
 		}
 		select {
 		case <-woken:

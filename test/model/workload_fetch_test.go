@@ -31,8 +31,9 @@ func (w *world) horizon(by *process, l *tiering.Log, p *partition) (h horizon) {
 	return h
 }
 
-// fetch reads once, has the model judge the answer, and returns the next offset to read.
-func (w *world) fetch(by *process, l *tiering.Log, p *partition, f fetch) (next int64) {
+// fetch reads once, has the model judge the answer, and returns the next offset
+// to read. ok is false after an error.
+func (w *world) fetch(by *process, l *tiering.Log, p *partition, f fetch) (next int64, ok bool) {
 	before := w.horizon(by, l, p)
 	if f.offset == atEnd {
 		f.offset = before.end
@@ -55,11 +56,11 @@ func (w *world) fetch(by *process, l *tiering.Log, p *partition, f fetch) (next 
 		})
 	}
 	if w.tolerate(by, err); err != nil {
-		return next
+		return next, false
 	}
 
 	got, err := decode(data.Bytes())
-	w.judge(by, p, func() error {
+	heard := w.judge(by, p, func() error {
 		switch {
 		case err != nil:
 			return err
@@ -77,7 +78,7 @@ func (w *world) fetch(by *process, l *tiering.Log, p *partition, f fetch) (next 
 		}
 		return errors.Join(f.checkShape(got, size), checkEpochs(l, p, got), p.checkRead(before, f.offset, next, got.records, w.did))
 	})
-	return next
+	return next, heard
 }
 
 // checkShape wants an answer that every Kafka client can make progress on.

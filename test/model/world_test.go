@@ -34,6 +34,7 @@ type world struct {
 	operators, producers, consumers, others sync.WaitGroup
 	calm, produced                          atomic.Bool
 	lullUntil                               atomic.Int64
+	lastError                               atomic.Value // its text
 
 	mu          sync.Mutex // guards the model
 	topics      []*topic
@@ -116,7 +117,9 @@ func (w *world) judge(by *process, p *partition, fn func() error) (heard bool) {
 }
 
 func (w *world) await(who string, group *sync.WaitGroup) {
-	timer := time.AfterFunc(patience, func() { w.failf("%s are not done, %v after the faults ended", who, patience) })
+	timer := time.AfterFunc(patience, func() {
+		w.failf("%s are not done, %v after the faults ended; the last error of a client: %v", who, patience, w.lastError.Load())
+	})
 	defer timer.Stop()
 	group.Wait()
 }
