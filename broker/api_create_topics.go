@@ -125,8 +125,3 @@ func (h *handlers) checkTopic(spec topicSpec) error {
 func (h *handlers) createTopic(ctx context.Context, spec topicSpec) (*catalog.Topic, error) {
 	return h.store.CreateTopic(ctx, spec.name, spec.partitions, spec.replicationFactor, spec.configs)
 }
-
-// reserved reports whether Kafka keeps its own state in a topic of that name.
-func reserved(name string) bool {
-	return name == "__consumer_offsets" || name == "__transaction_state"
-}

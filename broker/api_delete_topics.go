@@ -36,6 +36,8 @@ func (h *handlers) deleteTopics(ctx context.Context, r *wire.Request, req *kmsg.
 			err = refuse(kerr.InvalidRequest, "give either a topic's name or its id")
 		case repeated:
 			err = errRepeatedTopic
+		case err == nil && reserved(topic.Name):
+			err = refuse(kerr.InvalidTopicException, "%s holds the broker's own state, and cannot be deleted", topic.Name)
 		case err == nil:
 			result.Topic, result.TopicID = &topic.Name, topic.ID
 			err = h.store.DeleteTopic(ctx, topic.ID)
@@ -43,5 +45,6 @@ func (h *handlers) deleteTopics(ctx context.Context, r *wire.Request, req *kmsg.
 		result.ErrorCode, result.ErrorMessage = h.explain(r, err)
 		resp.Topics = append(resp.Topics, result)
 	}
+	h.groups.followCatalog()
 	return wire.Reply{Body: resp}, nil
 }

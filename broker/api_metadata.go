@@ -102,7 +102,7 @@ func (h *handlers) autoCreate(ctx context.Context, name string) topicRef {
 func (h *handlers) describeTopic(t *catalog.Topic) kmsg.MetadataResponseTopic {
 	self := []int32{h.settings.NodeID}
 	topic := kmsg.NewMetadataResponseTopic()
-	topic.Topic, topic.TopicID = &t.Name, t.ID
+	topic.Topic, topic.TopicID, topic.IsInternal = &t.Name, t.ID, reserved(t.Name)
 	topic.Partitions = make([]kmsg.MetadataResponseTopicPartition, t.Partitions)
 	for i := range t.Partitions {
 		p := &topic.Partitions[i]

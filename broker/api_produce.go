@@ -77,6 +77,9 @@ func (h *handlers) appendBatch(ctx context.Context, req *kmsg.ProduceRequest, to
 	if err != nil {
 		return tiering.Appended{}, err
 	}
+	if reserved(topic.Name) {
+		return tiering.Appended{}, refuse(kerr.InvalidTopicException, "only the broker writes to %s", topic.Name)
+	}
 	appended, err := l.Append(ctx, p.Records)
 	result.BaseOffset, result.LogAppendTime = appended.Offset, appended.LogAppendTime
 	// On a failure too: with it a producer tells lost records from expired ones.

@@ -4,6 +4,7 @@
 // It promises that
 //   - an answer to acks=all follows the fsync of its records, and a fetch
 //     returns durable records only;
+//   - what a group is told of its offsets is durable;
 //   - the requests of a connection take effect, and are answered, in order;
 //   - every version that is advertised is served;
 //   - no input from a client harms what is stored, or any connection but its own.
@@ -34,6 +35,7 @@ type Broker struct {
 	admin     *admin.Server
 	compactor *compaction.Compactor
 	store     *tiering.Store
+	groups    *coordinator
 	kafka     *wire.Server
 
 	closing  sync.Once
@@ -93,7 +95,8 @@ func (b *Broker) openStore(ctx context.Context, c Config) (err error) {
 
 func (b *Broker) serve(listener net.Listener, advertised address, logger *slog.Logger) {
 	s := b.settings
-	b.kafka = wire.Serve(listener, newHandlers(b.store, s, advertised, logger).apis(), wire.Options{
+	b.groups = openCoordinator(b.store, s, logger, b.admin.Meter())
+	b.kafka = wire.Serve(listener, newHandlers(b.store, b.groups, s, advertised, logger).apis(), wire.Options{
 		MaxRequestBytes: s.SocketRequestMaxBytes, MaxConnections: min(s.MaxConnections, affordableConnections()), MaxIdle: s.ConnectionsMaxIdle,
 		Logger: logger, Meter: b.admin.Meter(),
 	})
@@ -143,6 +146,7 @@ func (b *Broker) Close(ctx context.Context) error {
 		draining, cancel := context.WithTimeout(ctx, drainTime)
 		defer cancel()
 		b.kafka.Close(draining)
+		b.groups.Close()
 		b.compactor.Close()
 		b.closeErr = b.store.Close(ctx)
 		b.admin.Close()

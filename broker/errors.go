@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/format"
@@ -44,6 +45,10 @@ var codes = []struct {
 	err  error
 	code *kerr.Error
 }{
+	// These wrap the errors below, which a group's client would not retry.
+	{statelog.ErrLoading, kerr.CoordinatorLoadInProgress},
+	{statelog.ErrUnavailable, kerr.CoordinatorNotAvailable},
+
 	{catalog.ErrUnknownTopic, kerr.UnknownTopicOrPartition},
 	{catalog.ErrInvalidName, kerr.InvalidTopicException},
 	{catalog.ErrExists, kerr.TopicAlreadyExists},
@@ -89,6 +94,12 @@ func kafkaError(key kmsg.Key, version int16, err error) *kerr.Error {
 	case code == kerr.UnsupportedForMessageFormat && key == kmsg.Produce && version >= 3:
 		// These versions never allowed the old formats.
 		return kerr.InvalidRecord
+	case code == kerr.CoordinatorNotAvailable && key == kmsg.OffsetFetch:
+		// Older Java clients take that code for a fatal one here.
+		return kerr.NotCoordinator
+	case code == kerr.CoordinatorLoadInProgress && key == kmsg.SyncGroup:
+		// Nor do they expect this one, and the member has to join again anyway.
+		return kerr.RebalanceInProgress
 	}
 	return code
 }

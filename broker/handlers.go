@@ -24,25 +24,28 @@ const (
 	// maxResources bounds the topics of a request that is answered with their
 	// configs, which take a thousand times the room of their names.
 	maxResources = 10_000
+	// maxGroups bounds the groups of a request.
+	maxGroups = 100_000
 )
 
 // handlers answers Kafka requests. Each API has a file, which opens with the
 // versions that it serves.
 type handlers struct {
 	store    *tiering.Store
+	groups   *coordinator
 	settings *config.Settings
 	self     address
 	logger   *slog.Logger
 	warnings *rate.Limiter // a client in a loop must not fill the log
 }
 
-func newHandlers(store *tiering.Store, settings *config.Settings, self address, logger *slog.Logger) *handlers {
-	return &handlers{store: store, settings: settings, self: self, logger: logger, warnings: rate.NewLimiter(1, 10)}
+func newHandlers(store *tiering.Store, groups *coordinator, settings *config.Settings, self address, logger *slog.Logger) *handlers {
+	return &handlers{store: store, groups: groups, settings: settings, self: self, logger: logger, warnings: rate.NewLimiter(1, 10)}
 }
 
 // apis lists all that is served.
 func (h *handlers) apis() []wire.API {
-	return withAPIVersions(slices.Concat(h.logAPIs(), h.adminAPIs())...)
+	return withAPIVersions(slices.Concat(h.logAPIs(), h.groupAPIs(), h.adminAPIs())...)
 }
 
 // logAPIs lists what producers and consumers need to reach a partition.
@@ -54,6 +57,23 @@ func (h *handlers) logAPIs() []wire.API {
 		h.metadataAPI(),
 		h.initProducerIDAPI(),
 		h.offsetForLeaderEpochAPI(),
+	}
+}
+
+// groupAPIs lists what coordinates consumer groups and keeps their offsets.
+func (h *handlers) groupAPIs() []wire.API {
+	return []wire.API{
+		h.findCoordinatorAPI(),
+		h.joinGroupAPI(),
+		h.syncGroupAPI(),
+		h.heartbeatAPI(),
+		h.leaveGroupAPI(),
+		h.offsetCommitAPI(),
+		h.offsetFetchAPI(),
+		h.offsetDeleteAPI(),
+		h.describeGroupsAPI(),
+		h.listGroupsAPI(),
+		h.deleteGroupsAPI(),
 	}
 }
 
@@ -76,6 +96,14 @@ func withTimeout(ctx context.Context, millis int32) (context.Context, context.Ca
 func checkResources(n int) error {
 	if n > maxResources {
 		return fmt.Errorf("it names more than %d topics; split it", maxResources)
+	}
+	return nil
+}
+
+// checkGroups refuses a request that names more than maxGroups.
+func checkGroups(n int) error {
+	if n > maxGroups {
+		return fmt.Errorf("it names more than %d groups; split it", maxGroups)
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/firnlog/firn/broker/internal/group"
 	"github.com/firnlog/firn/internal/setting"
 	"github.com/firnlog/firn/internal/topicconfig"
 )
@@ -32,6 +33,12 @@ type Settings struct {
 
 	SocketRequestMaxBytes, FetchMaxBytes, MaxConnections int
 	ConnectionsMaxIdle                                   time.Duration // 0: no limit
+	FetchSessions                                        int
+
+	Groups              group.Config
+	OffsetsPartitions   int32
+	OffsetsSegmentBytes int64
+	OffsetsTimeout      time.Duration
 
 	UploadMaxLag, ProducerExpiry                   time.Duration
 	ObjectBytes, CacheBytes, CompactionMemoryBytes int64
@@ -63,6 +70,9 @@ func Parse(values map[string]string) (s *Settings, warnings []string, err error)
 	}
 	if old, ok := s.given["broker.id"]; ok && old.Int >= 0 && old.Int != int64(s.NodeID) {
 		return nil, nil, fmt.Errorf("node.id is %d and broker.id is %d; keep only node.id", s.NodeID, old.Int)
+	}
+	if g := s.Groups; g.MinSessionMs > g.MaxSessionMs {
+		return nil, nil, fmt.Errorf("group.min.session.timeout.ms is %d, above group.max.session.timeout.ms of %d, so no consumer could join a group", g.MinSessionMs, g.MaxSessionMs)
 	}
 	spare, err := s.chooseListener()
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/firnlog/firn/broker/internal/group"
 	"github.com/firnlog/firn/internal/topicconfig"
 )
 
@@ -52,6 +53,11 @@ func TestTheDefaults(t *testing.T) {
 		NodeID: -1, NumPartitions: 1, DefaultReplicationFactor: 1, AutoCreateTopics: true, DeleteTopics: true,
 		SocketRequestMaxBytes: 100 << 20, FetchMaxBytes: 55 << 20, MaxConnections: 1<<31 - 1, ConnectionsMaxIdle: 10 * time.Minute,
 		UploadMaxLag: 15 * time.Minute, ProducerExpiry: 24 * time.Hour, ObjectBytes: 64 << 20, CacheBytes: 256 << 20, CompactionMemoryBytes: 128 << 20,
+		FetchSessions: 1000, OffsetsPartitions: 8, OffsetsSegmentBytes: 100 << 20, OffsetsTimeout: 5 * time.Second,
+		Groups: group.Config{
+			InitialDelayMs: 3000, MinSessionMs: 6000, MaxSessionMs: 1_800_000, MaxSize: 1<<31 - 1, MaxMetadataBytes: 4096,
+			RetentionMs: 7 * 24 * 3_600_000, RetentionCheckMs: 600_000,
+		},
 	})
 	if warning != "" {
 		t.Error(warning)
@@ -63,8 +69,13 @@ func TestEachSettingReachesItsField(t *testing.T) {
 		bucket=s3://b/p s3.endpoint=http://127.0.0.1:4 broker.rack=r node.id=0 num.partitions=5 default.replication.factor=6
 		auto.create.topics.enable=false delete.topic.enable=false socket.request.max.bytes=7 fetch.max.bytes=8000 max.connections=9
 		connections.max.idle.ms=10 upload.max.lag.ms=11 producer.id.expiration.ms=12 object.bytes=13KiB cache.bytes=14
-		compaction.memory.bytes=15MiB local.disk.bytes=16GB log.cleaner.io.max.bytes.per.second=17.5 log.cleaner.threads=18 log.segment.bytes=19`)
+		compaction.memory.bytes=15MiB local.disk.bytes=16GB log.cleaner.io.max.bytes.per.second=17.5 log.cleaner.threads=18 log.segment.bytes=19
+		max.incremental.fetch.session.cache.slots=20 group.initial.rebalance.delay.ms=21 group.min.session.timeout.ms=22 group.max.session.timeout.ms=23
+		group.max.size=24 offset.metadata.max.bytes=25 offsets.retention.minutes=26 offsets.retention.check.interval.ms=27
+		offsets.commit.timeout.ms=28 offsets.topic.num.partitions=29 offsets.topic.segment.bytes=30`)
 	hasFields(t, s, Settings{
+		Groups:        group.Config{InitialDelayMs: 21, MinSessionMs: 22, MaxSessionMs: 23, MaxSize: 24, MaxMetadataBytes: 25, RetentionMs: 26 * 60_000, RetentionCheckMs: 27},
+		FetchSessions: 20, OffsetsTimeout: 28 * time.Millisecond, OffsetsPartitions: 29, OffsetsSegmentBytes: 30,
 		DataDir: "/data", Listen: "127.0.0.1:1", Advertise: "[::1]:2", Admin: "127.0.0.1:3", Bucket: "s3://b/p", S3Endpoint: "http://127.0.0.1:4", Rack: "r",
 		NumPartitions: 5, DefaultReplicationFactor: 6, SocketRequestMaxBytes: 7, FetchMaxBytes: 8000, MaxConnections: 9,
 		ConnectionsMaxIdle: 10 * time.Millisecond, UploadMaxLag: 11 * time.Millisecond, ProducerExpiry: 12 * time.Millisecond,

@@ -17,7 +17,10 @@ type row struct {
 	set      func(*Settings, setting.Value) // nil: chooseListener reads it
 }
 
-const maxCleanerThreads = 256
+const (
+	maxCleanerThreads    = 256
+	maxOffsetsPartitions = 1000
+)
 
 // table is applied in order, so of two names for one field the later wins.
 // The defaults of topics are in package topicconfig.
@@ -103,6 +106,50 @@ var table = []row{
 		"producer.id.expiration.ms", setting.Int(1), "86400000",
 		"How long a partition remembers an idempotent producer that has gone quiet.",
 		func(s *Settings, v setting.Value) { s.ProducerExpiry = duration(v) },
+	}, {
+		"max.incremental.fetch.session.cache.slots", setting.Int(0), "1000",
+		"The most fetch sessions that are kept. A consumer without one names all its partitions in every fetch.",
+		func(s *Settings, v setting.Value) { s.FetchSessions = int(v.Int) },
+	}, {
+		"group.initial.rebalance.delay.ms", setting.Int(0), "3000",
+		"How long a group without members waits for more, once one has joined.",
+		func(s *Settings, v setting.Value) { s.Groups.InitialDelayMs = v.Int },
+	}, {
+		"group.min.session.timeout.ms", setting.Int(0), "6000",
+		"The shortest session that a group's member may ask for.",
+		func(s *Settings, v setting.Value) { s.Groups.MinSessionMs = int32(v.Int) },
+	}, {
+		"group.max.session.timeout.ms", setting.Int(0), "1800000",
+		"The longest session that a group's member may ask for.",
+		func(s *Settings, v setting.Value) { s.Groups.MaxSessionMs = int32(v.Int) },
+	}, {
+		"group.max.size", setting.Int(1), "2147483647",
+		"The most members of a group. It never has more than 10,000.",
+		func(s *Settings, v setting.Value) { s.Groups.MaxSize = int(v.Int) },
+	}, {
+		"offset.metadata.max.bytes", setting.Int(0), "4096",
+		"The longest metadata of a committed offset. It is never more than 32,767 bytes.",
+		func(s *Settings, v setting.Value) { s.Groups.MaxMetadataBytes = int(v.Int) },
+	}, {
+		"offsets.retention.minutes", setting.Int(1), "10080",
+		"How long a committed offset is kept once no member reads its topic.",
+		func(s *Settings, v setting.Value) { s.Groups.RetentionMs = v.Int * time.Minute.Milliseconds() },
+	}, {
+		"offsets.retention.check.interval.ms", setting.Long(1), "600000",
+		"The least time between two looks for a group's expired offsets.",
+		func(s *Settings, v setting.Value) { s.Groups.RetentionCheckMs = v.Int },
+	}, {
+		"offsets.commit.timeout.ms", setting.Int(1), "5000",
+		"How long a group's request waits for its coordinator to load, or for the disk.",
+		func(s *Settings, v setting.Value) { s.OffsetsTimeout = duration(v) },
+	}, {
+		"offsets.topic.num.partitions", setting.IntBetween(1, maxOffsetsPartitions), "8",
+		"The partitions of __consumer_offsets, when it is created.",
+		func(s *Settings, v setting.Value) { s.OffsetsPartitions = int32(v.Int) },
+	}, {
+		"offsets.topic.segment.bytes", setting.Int(1), "104857600",
+		"The segment.bytes of __consumer_offsets, when it is created.",
+		func(s *Settings, v setting.Value) { s.OffsetsSegmentBytes = v.Int },
 	}, {
 		"log.cleaner.threads", setting.IntBetween(0, maxCleanerThreads), "",
 		"How many partitions are compacted at once. Unset or 0, Firn chooses.",

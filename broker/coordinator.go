@@ -1,0 +1,101 @@
+package broker
+
+import (
+	"context"
+	"log/slog"
+
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/firnlog/firn/broker/internal/config"
+	"github.com/firnlog/firn/broker/internal/group"
+	"github.com/firnlog/firn/broker/internal/statelog"
+	"github.com/firnlog/firn/tiering"
+)
+
+// coordinator keeps the groups' state machines in __consumer_offsets.
+type coordinator struct {
+	*statelog.Topic[*shard]
+}
+
+func openCoordinator(store *tiering.Store, s *config.Settings, logger *slog.Logger, meter metric.Meter) *coordinator {
+	reporter := newGroupReporter(logger, meter)
+	c := &coordinator{statelog.Open(statelog.Config[*shard]{
+		Store: store, Name: offsetsTopic, Partitions: s.OffsetsPartitions, Configs: internalConfigs(s.OffsetsSegmentBytes),
+		NewMachine: func() *shard { return &shard{group.New(s.Groups), store, reporter} },
+		Timeout:    s.OffsetsTimeout, Logger: logger,
+	})}
+	c.observe(meter)
+	return c
+}
+
+// A shard is the machine of one partition, joined to the rest of the broker.
+type shard struct {
+	*group.Machine
+	store    *tiering.Store
+	reporter *groupReporter
+}
+
+// step runs fn against the current catalog, and reports what came of it.
+func (s *shard) step(t *statelog.Turn, fn func(*group.Machine, *statelog.Turn)) {
+	s.SetCatalog(t, s.store.Catalog())
+	fn(s.Machine, t)
+	s.reporter.report(s.Events())
+}
+
+func (s *shard) Start(t *statelog.Turn) { s.step(t, (*group.Machine).Start) }
+func (s *shard) Tick(t *statelog.Turn)  { s.step(t, (*group.Machine).Tick) }
+
+// followCatalog has the offsets of deleted topics removed without waiting for a request.
+func (c *coordinator) followCatalog() {
+	for _, host := range c.Hosts() {
+		host.Wake()
+	}
+}
+
+// do gives fn a turn on a group's machine. What fn found may be shown only if
+// there is no error.
+func (c *coordinator) do(ctx context.Context, id string, fn func(*group.Machine, *statelog.Turn)) error {
+	host, err := c.Host(ctx, id)
+	if err != nil {
+		return err
+	}
+	return host.Do(ctx, func(s *shard, t *statelog.Turn) { s.step(t, fn) })
+}
+
+// await is do for a request that may have to wait for other members.
+func (c *coordinator) await(ctx context.Context, id string, fn func(*group.Machine, *statelog.Turn, statelog.Caller)) (any, error) {
+	host, err := c.Host(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return host.Await(ctx, func(s *shard, t *statelog.Turn, caller statelog.Caller) {
+		s.step(t, func(m *group.Machine, t *statelog.Turn) { fn(m, t, caller) })
+	})
+}
+
+// doEach is do for each of ids, with one turn and one sync for each partition.
+// It returns the error of each.
+func (c *coordinator) doEach(ctx context.Context, ids []string, fn func(m *group.Machine, t *statelog.Turn, i int)) []error {
+	errs, shares := make([]error, len(ids)), map[*statelog.Host[*shard]][]int{}
+	var err error
+	for i, id := range ids {
+		var host *statelog.Host[*shard]
+		if err == nil { // the topic is tried for once
+			host, err = c.Host(ctx, id)
+		}
+		if errs[i] = err; err == nil {
+			shares[host] = append(shares[host], i)
+		}
+	}
+	for _, share := range shares {
+		err := c.do(ctx, ids[share[0]], func(m *group.Machine, t *statelog.Turn) {
+			for _, i := range share {
+				fn(m, t, i)
+			}
+		})
+		for _, i := range share {
+			errs[i] = err
+		}
+	}
+	return errs
+}

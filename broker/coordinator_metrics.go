@@ -1,0 +1,71 @@
+package broker
+
+import (
+	"context"
+	"log/slog"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"golang.org/x/time/rate"
+
+	"github.com/firnlog/firn/broker/internal/group"
+	"github.com/firnlog/firn/internal/telemetry"
+)
+
+// groupReporter counts and logs what happens to groups. Only the log names them.
+type groupReporter struct {
+	rebalances, refusals metric.Int64Counter
+	logger               *slog.Logger
+	notices, warnings    *rate.Limiter // a client in a loop must not fill the log
+}
+
+func newGroupReporter(logger *slog.Logger, meter metric.Meter) *groupReporter {
+	m := telemetry.For(meter)
+	return &groupReporter{
+		rebalances: m.Counter("firn.group.rebalances", "{rebalance}", "Rebalances that have begun, by their reason."),
+		refusals:   m.Counter("firn.group.refusals", "{request}", "Requests of groups that a limit refused."),
+		logger:     logger, notices: rate.NewLimiter(1, 100), warnings: rate.NewLimiter(1, 10),
+	}
+}
+
+func (r *groupReporter) report(events []group.Event) {
+	for _, e := range events {
+		name := e.Group[:min(len(e.Group), maxMessageBytes)]
+		if e.Rebalance != "" {
+			r.rebalances.Add(context.Background(), 1, metric.WithAttributes(attribute.String("reason", e.Rebalance)))
+			if r.notices.Allow() {
+				r.logger.Info("a group is rebalancing", "group", name, "reason", e.Rebalance)
+			}
+			continue
+		}
+		r.refusals.Add(context.Background(), 1, metric.WithAttributes(attribute.String("limit", e.Limit)))
+		if r.warnings.Allow() {
+			r.logger.Warn("a group has reached a limit", "group", name, "limit", e.Limit)
+		}
+	}
+}
+
+func (c *coordinator) observe(meter metric.Meter) {
+	m := telemetry.For(meter)
+	m.Gauge("firn.groups", "{group}", "Consumer groups, by state.", func(observe func(int64, ...attribute.KeyValue)) {
+		for state := range group.NumStates {
+			observe(c.sum(func(n group.Census) int { return n.Groups[state] }), attribute.String("state", state.String()))
+		}
+	})
+	total := func(name, unit, help string, of func(group.Census) int) {
+		m.Gauge(name, unit, help, func(observe func(int64, ...attribute.KeyValue)) { observe(c.sum(of)) })
+	}
+	total("firn.group.members", "{member}", "Members of all groups.", func(n group.Census) int { return n.Members })
+	total("firn.group.offsets", "{offset}", "Committed offsets of all groups.", func(n group.Census) int { return n.Offsets })
+	total("firn.group.state", "By", "The size of all groups and offsets, as their limit counts it.", func(n group.Census) int { return n.Bytes })
+	m.Troubled("firn.coordinator.failing", "Partitions whose groups cannot be loaded or stored.", func(report func(partition, work string)) {
+		c.Failing(func(partition string) { report(partition, "groups") })
+	})
+}
+
+func (c *coordinator) sum(of func(group.Census) int) (total int64) {
+	for _, host := range c.Hosts() {
+		host.Peek(func(s *shard) { total += int64(of(s.Census())) })
+	}
+	return total
+}

@@ -1,0 +1,128 @@
+package group
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firnlog/firn/internal/record"
+)
+
+var errUnknownRecord = errors.New("its format is unknown; run the release of Firn that wrote it")
+
+// Replay applies a stored batch. What it cannot read is an error, since to skip
+// a record could move a group back.
+func (m *Machine) Replay(b record.Batch) error {
+	if b.Transactional() {
+		return fmt.Errorf("the batch at offset %d: %w", b.BaseOffset(), errUnknownRecord)
+	}
+	var failure error
+	err := b.Each(func(r record.Record) bool {
+		if err := m.replayRecord(r); err != nil {
+			failure = fmt.Errorf("the record at offset %d: %w", r.Offset, err)
+		}
+		return failure == nil
+	})
+	return cmp.Or(err, failure)
+}
+
+func (m *Machine) replayRecord(r record.Record) error {
+	switch key, value := versionOf(r.Key), versionOf(r.Value); {
+	case key == offsetKeyVersion && (r.Value == nil || value == offsetValueVersion):
+		return m.replayOffset(r)
+	case key == groupKeyVersion && (r.Value == nil || value == groupValueVersion):
+		return m.replayGroup(r)
+	}
+	return errUnknownRecord
+}
+
+func versionOf(b []byte) int {
+	if len(b) < 2 {
+		return -1
+	}
+	return int(binary.BigEndian.Uint16(b))
+}
+
+func (m *Machine) replayOffset(r record.Record) error {
+	var key kmsg.OffsetCommitKey
+	if err := key.ReadFrom(r.Key); err != nil {
+		return err
+	}
+	g, p := m.replayed(key.Group), partition{key.Topic, key.Partition}
+	defer m.dropIfBare(g)
+	if r.Value == nil {
+		m.forgetOffset(g, p)
+		return nil
+	}
+	var v kmsg.OffsetCommitValue
+	if err := v.ReadFrom(r.Value); err != nil {
+		return err
+	}
+	o := offset{topicID: v.TopicID, offset: v.Offset, leaderEpoch: v.LeaderEpoch, metadata: v.Metadata, committed: v.CommitTimestamp}
+	v.UnknownTags.Each(func(tag uint32, field []byte) {
+		if tag == expiresTag && len(field) == 8 {
+			o.expires = int64(binary.BigEndian.Uint64(field))
+		}
+	})
+	m.putOffset(g, p, o)
+	return nil
+}
+
+func (m *Machine) replayGroup(r record.Record) error {
+	var key kmsg.GroupMetadataKey
+	if err := key.ReadFrom(r.Key); err != nil {
+		return err
+	}
+	g, v := m.replayed(key.Group), &kmsg.GroupMetadataValue{}
+	defer m.dropIfBare(g)
+	if g.stored = nil; r.Value != nil {
+		if err := v.ReadFrom(bytes.Clone(r.Value)); err != nil {
+			return err
+		}
+		g.stored = v
+	}
+
+	for _, mem := range g.members {
+		m.strike(g, mem)
+	}
+	g.members, g.leader = nil, nil
+	g.protocolType, g.generation, g.protocol = v.ProtocolType, v.Generation, v.Protocol
+	if len(v.Members) == 0 {
+		m.setState(g, empty, v.CurrentStateTimestamp)
+		return nil
+	}
+	if v.Protocol == nil || v.Leader == nil {
+		return errors.New("a group has members, and no protocol or leader")
+	}
+	for _, mem := range v.Members {
+		m.addMember(g, &member{
+			id: mem.MemberID, instance: mem.InstanceID, clientID: mem.ClientID, clientHost: mem.ClientHost,
+			sessionMs: mem.SessionTimeoutMillis, rebalanceMs: mem.RebalanceTimeoutMillis, assignment: mem.Assignment,
+			protocols: []kmsg.JoinGroupRequestProtocol{{Name: *v.Protocol, Metadata: mem.Subscription}},
+		})
+	}
+	if g.leader = g.byID[*v.Leader]; g.leader == nil {
+		return errors.New("a group's leader is not one of its members")
+	}
+	m.setState(g, stable, v.CurrentStateTimestamp)
+	return nil
+}
+
+// replayed returns the group of a record. Compaction may have left its offsets
+// before its own record, and some groups have offsets alone.
+func (m *Machine) replayed(id string) *group {
+	if g := m.groups[id]; g != nil {
+		return g
+	}
+	return m.addGroup(id)
+}
+
+func (m *Machine) dropIfBare(g *group) {
+	if g.stored == nil && len(g.offsets) == 0 {
+		m.dropGroup(g)
+	}
+}

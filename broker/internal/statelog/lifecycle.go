@@ -1,0 +1,107 @@
+package statelog
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/internal/task"
+	"github.com/firnlog/firn/tiering"
+)
+
+// startHost begins to load a machine from the log that open returns.
+func startHost[M Machine](name string, open func() (*tiering.Log, error), newMachine func() M, timeout time.Duration, logger *slog.Logger) *Host[M] {
+	h := &Host[M]{name: name, open: open, newMachine: newMachine, timeout: timeout, loaded: make(chan struct{})}
+	h.task = task.New(task.Logged(logger.With("partition", name), "coordinating", h.work))
+	h.task.Wake()
+	return h
+}
+
+// work loads a machine if there is none, and gives it the time.
+func (h *Host[M]) work(ctx context.Context) (int64, error) {
+	h.turns.Lock()
+	r, failure, last := h.run, h.failure, h.last
+	h.failure = nil
+	h.turns.Unlock()
+	switch {
+	case failure != nil:
+		return 0, failure // to be logged, and to put a pause before the load
+	case r != nil:
+		return h.tick(ctx, r)
+	}
+
+	// A write of the last machine's may yet become durable.
+	select {
+	case <-last.Done():
+	case <-ctx.Done():
+		return 0, context.Cause(ctx)
+	}
+	r, err := h.load(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return h.tick(ctx, r)
+}
+
+// load replays the log into a new machine, and starts it.
+func (h *Host[M]) load(ctx context.Context) (*run[M], error) {
+	log, err := h.open()
+	if err != nil {
+		return nil, err
+	}
+	r := &run[M]{machine: h.newMachine(), log: log, next: log.Offsets().End, parked: map[Caller]chan<- outcome{}}
+	for b, err := range log.Batches(ctx, 0, r.next) {
+		if err == nil {
+			err = b.Verify()
+		}
+		if err == nil {
+			err = r.machine.Replay(b)
+		}
+		if err == nil {
+			err = ctx.Err()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+
+	h.turns.Lock()
+	defer h.turns.Unlock()
+	h.last = tiering.Appended{}
+	h.setRun(r)
+	close(h.loaded)
+	return r, h.turn(r, M.Start)
+}
+
+// tick gives r's machine the time, and returns when that is next needed.
+func (h *Host[M]) tick(ctx context.Context, r *run[M]) (int64, error) {
+	h.turns.Lock()
+	if h.run != r {
+		h.turns.Unlock()
+		return clock.Never, nil // whatever ended it has woken the task
+	}
+	r.due = 0 // so that this turn does not wake the task
+	err := h.turn(r, M.Tick)
+	r.due = r.machine.Due()
+	due, last := r.due, h.last
+	h.turns.Unlock()
+
+	// Nobody else may be waiting for what a timer stored.
+	if err == nil && last.Wait(ctx) != nil && ctx.Err() == nil {
+		err = h.settle(r, last)
+	}
+	return due, err
+}
+
+// close sends away all who wait. What has been appended is the log's to finish.
+func (h *Host[M]) close() {
+	h.task.Stop()
+	h.turns.Lock()
+	defer h.turns.Unlock()
+	if h.run != nil {
+		_ = h.fail(h.run, errClosed)
+	}
+	h.closed = true
+	close(h.loaded)
+}

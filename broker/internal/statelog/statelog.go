@@ -1,0 +1,89 @@
+// Package statelog keeps state machines in the partitions of an internal topic.
+// It owns all that such a machine lacks: the log, the clock, the lock and the
+// callers that wait.
+//
+// It promises that
+//   - a machine has replayed its whole partition before its first turn, takes
+//     one turn at a time, and is its partition's only writer;
+//   - nobody learns the result of a turn, even one that only reads, until that
+//     turn's records and all earlier ones are durable;
+//   - turns do not wait for each other's syncs, and so share them;
+//   - after a failed write the machine is thrown away, and another is loaded.
+package statelog
+
+import (
+	"errors"
+	"iter"
+
+	"github.com/firnlog/firn/internal/record"
+)
+
+const (
+	// MaxBatchBytes is what the topic must allow. A machine keeps each of its
+	// records well below it.
+	MaxBatchBytes = 32 << 20
+	// batchBytes is where a turn's records are cut into batches, so that
+	// consumers of the topic are spared huge ones.
+	batchBytes = 512 << 10
+)
+
+var (
+	// ErrLoading means that a turn was not taken, as its machine is not loaded yet.
+	ErrLoading = errors.New("the coordinator is loading")
+	// ErrUnavailable means that a turn may or may not have had its effect.
+	ErrUnavailable = errors.New("the coordinator is not available")
+)
+
+// A Machine is state that can be rebuilt from the records that it stores. It
+// needs no clock, goroutine or lock.
+type Machine interface {
+	// Replay applies a stored batch, which it must not keep.
+	Replay(record.Batch) error
+	// Start is the turn that follows the last Replay.
+	Start(*Turn)
+	// Due returns when Tick next has work, or clock.Never.
+	Due() int64
+	// Tick does all that is due.
+	Tick(*Turn)
+}
+
+// A Turn is one step of a machine: the time goes in, records and replies come out.
+type Turn struct {
+	Now     int64
+	Records []record.Record
+	Replies []Reply
+}
+
+// A Caller stands for a request that may be answered in a later turn. It is never 0.
+type Caller uint64
+
+// A Reply answers a Caller. It is dropped if that has gone.
+type Reply struct {
+	To    Caller
+	Value any
+}
+
+// Store adds a record to the log. A nil value deletes the key. A crash may keep
+// only the first few records of a turn.
+func (t *Turn) Store(key, value []byte) {
+	t.Records = append(t.Records, record.Record{Timestamp: t.Now, Key: key, Value: value})
+}
+
+// Reply answers a caller. The machine must not change value afterwards.
+func (t *Turn) Reply(to Caller, value any) { t.Replies = append(t.Replies, Reply{to, value}) }
+
+// batches yields what the turn appends to the log.
+func (t *Turn) batches() iter.Seq[record.Batch] {
+	return func(yield func(record.Batch) bool) {
+		first, size := 0, 0
+		for i, r := range t.Records {
+			if size += len(r.Key) + len(r.Value); size < batchBytes && i < len(t.Records)-1 {
+				continue
+			}
+			if !yield(record.Build(record.BuildOptions{}, t.Records[first:i+1]...)) {
+				return
+			}
+			first, size = i+1, 0
+		}
+	}
+}

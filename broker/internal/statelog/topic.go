@@ -1,0 +1,143 @@
+package statelog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"sync/atomic"
+	"time"
+	"unicode/utf16"
+
+	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/telemetry"
+	"github.com/firnlog/firn/tiering"
+)
+
+// Config describes an internal topic and its machines.
+type Config[M Machine] struct {
+	Store *tiering.Store
+	Name  string
+	// Partitions and Configs apply when the topic is created.
+	Partitions int32
+	Configs    map[string]string
+
+	NewMachine func() M
+	// Timeout bounds each wait of a request: for the topic, a load, room on the
+	// disk, or a sync.
+	Timeout time.Duration
+	Logger  *slog.Logger
+}
+
+// A Topic has a host for each partition of an internal topic, which it creates
+// on first need. It is safe for concurrent use.
+type Topic[M Machine] struct {
+	config   Config[M]
+	hosts    atomic.Pointer[[]*Host[M]]
+	starting chan struct{} // holds a token while the topic is created or closed
+	closed   bool          // guarded by the token
+}
+
+// Open begins to load the machines, if the topic exists.
+func Open[M Machine](c Config[M]) *Topic[M] {
+	c.Logger = telemetry.Logger(c.Logger)
+	t := &Topic[M]{config: c, starting: make(chan struct{}, 1)}
+	if stored := c.Store.Catalog().Topic(c.Name); stored != nil {
+		t.start(stored)
+	}
+	return t
+}
+
+// Host returns the host of the partition that Kafka would keep key in.
+func (t *Topic[M]) Host(ctx context.Context, key string) (*Host[M], error) {
+	if t.Hosts() == nil {
+		if err := t.create(ctx); err != nil {
+			return nil, fmt.Errorf("%w: create %s: %w", ErrUnavailable, t.config.Name, err)
+		}
+	}
+	hosts := t.Hosts()
+	return hosts[partitionOf(key, len(hosts))], nil
+}
+
+// Hosts returns the hosts by partition, or nil if none has been needed yet.
+func (t *Topic[M]) Hosts() []*Host[M] {
+	if hosts := t.hosts.Load(); hosts != nil {
+		return *hosts
+	}
+	return nil
+}
+
+// Failing calls report with each partition whose last load or write has failed.
+func (t *Topic[M]) Failing(report func(partition string)) {
+	for _, h := range t.Hosts() {
+		if h.task.Err() != nil {
+			report(h.name)
+		}
+	}
+}
+
+// Close stops the machines, and fails the requests that wait for them.
+func (t *Topic[M]) Close() {
+	t.starting <- struct{}{}
+	defer func() { <-t.starting }()
+	if !t.closed {
+		t.closed = true
+		for _, h := range t.Hosts() {
+			h.close()
+		}
+	}
+}
+
+func (t *Topic[M]) create(ctx context.Context) error {
+	c := t.config
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	select {
+	case t.starting <- struct{}{}:
+		defer func() { <-t.starting }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	switch {
+	case t.closed:
+		return errClosed
+	case t.Hosts() != nil:
+		return nil
+	}
+	// An earlier attempt may have succeeded after its caller gave up.
+	if _, err := c.Store.CreateTopic(ctx, c.Name, c.Partitions, 1, c.Configs); err != nil && !errors.Is(err, catalog.ErrExists) {
+		return err
+	}
+	stored := c.Store.Catalog().Topic(c.Name)
+	if stored == nil {
+		return catalog.ErrUnknownTopic
+	}
+	t.start(stored)
+	return nil
+}
+
+func (t *Topic[M]) start(stored *catalog.Topic) {
+	c := t.config
+	hosts := make([]*Host[M], stored.Partitions)
+	for i := range stored.Partitions {
+		open := func() (*tiering.Log, error) { return c.Store.Log(stored.ID, i) }
+		hosts[i] = startHost(fmt.Sprintf("%s-%d", c.Name, i), open, c.NewMachine, c.Timeout, c.Logger)
+	}
+	t.hosts.Store(&hosts)
+}
+
+// partitionOf places a key by the magnitude of Java's String.hashCode.
+func partitionOf(key string, partitions int) int {
+	var hash int32
+	var units [2]uint16
+	for _, r := range key {
+		for _, unit := range utf16.AppendRune(units[:0], r) {
+			hash = 31*hash + int32(unit)
+		}
+	}
+	if hash == math.MinInt32 {
+		return 0
+	}
+	return int(max(hash, -hash)) % partitions
+}
