@@ -114,14 +114,13 @@ func TestCompressionTypeRecodesWhatIsStoredFromThenOn(t *testing.T) {
 func TestAnInternalTopicCannotBeGrownTrimmedOrConfiguredIntoLosingData(t *testing.T) {
 	// With this default, dropping the override would do no harm until a start without it.
 	b := start(t, "log.cleanup.policy=compact")
-	const topic = "__transaction_state"
-	if _, err := b.store.CreateTopic(t.Context(), topic, 1, 1, pairs([]string{"cleanup.policy=compact"})); err != nil {
-		t.Fatal(err)
-	}
-	expectCode(t, b.grow(growRequest(topic, 2)).ErrorCode, kerr.InvalidTopicException)
+	const topic = offsetsTopic
+	expectCode(t, ask[*kmsg.FindCoordinatorResponse](b.client, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"}).ErrorCode, nil)
+	expectCode(t, b.grow(growRequest(topic, 100)).ErrorCode, kerr.InvalidTopicException)
 	expectCode(t, b.tryTrim(trimRequest(topic, latest))[0].ErrorCode, kerr.InvalidTopicException)
 	for _, change := range []alteredConfig{
 		set("cleanup.policy", "delete"),
+		set("delete.retention.ms", "0"),
 		{Name: "cleanup.policy", Op: kmsg.IncrementalAlterConfigOpAppend, Value: new("delete")},
 		{Name: "cleanup.policy", Op: kmsg.IncrementalAlterConfigOpDelete},
 	} {

@@ -20,6 +20,9 @@ const maxPagePartitions = 2000
 
 // describeTopicPartitions is Metadata in pages, by topic name and then partition.
 func (h *handlers) describeTopicPartitions(_ context.Context, r *wire.Request, req *kmsg.DescribeTopicPartitionsRequest) (wire.Reply, error) {
+	if err := checkResources(len(req.Topics) - len(h.store.Catalog().All())); err != nil {
+		return wire.Reply{}, err
+	}
 	resp := kmsg.NewPtrDescribeTopicPartitionsResponse()
 	names, cursor := h.pagedNames(req), kmsg.DescribeTopicPartitionsRequestCursor{}
 	if req.Cursor != nil {

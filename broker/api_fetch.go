@@ -15,7 +15,7 @@ import (
 
 // Versions before 4 cannot carry record format 2.
 func (h *handlers) fetchAPI() wire.API {
-	sessions := fetchsession.NewCache(fetchSessions)
+	sessions := fetchsession.NewCache(h.settings.FetchSessions)
 	return wire.Handle(4, 18, func(ctx context.Context, r *wire.Request, req *kmsg.FetchRequest) (wire.Reply, error) {
 		session, err := sessions.Begin(req)
 		if err != nil {
@@ -32,8 +32,6 @@ const (
 	firstFetchWithZstd = 10
 
 	readCommitted = 1
-
-	fetchSessions = 1000
 
 	// maxFetchWait bounds a long poll. An early answer costs a client one more request.
 	maxFetchWait = time.Minute

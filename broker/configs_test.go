@@ -37,7 +37,7 @@ func TestATopicsConfigsComeWithTheirSourcesAndSynonyms(t *testing.T) {
 	expectEqual(t, "those named", len(b.describe(describeRequest(kmsg.ConfigResourceTypeTopic, "t", "segment.ms", "unknown"))), 1)
 }
 
-func TestABrokerDescribesTheSettingsInForce(t *testing.T) {
+func TestABrokerDescribesItsTopicDefaultsAndTheOtherSettingsInForce(t *testing.T) {
 	c := testConfig(t, "num.partitions=3", "node.id=2")
 	c.NodeID = 7
 	b := startWith(t, c)
@@ -48,6 +48,15 @@ func TestABrokerDescribesTheSettingsInForce(t *testing.T) {
 		expectEqual(t, name, *configs[name].Value, want)
 	}
 	expectEqual(t, "defaults set at run time", len(b.describe(describeRequest(kmsg.ConfigResourceTypeBroker, ""))), 0)
+}
+
+func TestConnectGetsExactlyCompactBack(t *testing.T) {
+	b := start(t)
+	for i, spelt := range []string{"compact", " compact "} {
+		topic := fmt.Sprint("connect-", i)
+		b.create(topic, 1, "cleanup.policy="+spelt)
+		expectEqual(t, "policy", b.configOf(topic, "cleanup.policy"), "compact")
+	}
 }
 
 func TestDescribingWhatIsNotThereGetsItsError(t *testing.T) {

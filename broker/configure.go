@@ -6,8 +6,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/firnlog/firn/internal/topicconfig"
 )
 
 // alterMillis bounds a request that alters configs, which has no timeout of its own.
@@ -35,7 +33,10 @@ func (h *handlers) configure(ctx context.Context, resource configResource, valid
 		if err := change(configs); err != nil {
 			return err
 		}
-		return checkOverrides(topic.Name, configs)
+		if _, err := h.settings.TopicDefaults.Resolve(configs); err != nil {
+			return err
+		}
+		return checkInternalConfigs(topic.Name, configs)
 	}
 
 	// A trial spares the bucket a request that is bound to fail.
@@ -45,14 +46,4 @@ func (h *handlers) configure(ctx context.Context, resource configResource, valid
 		return err
 	}
 	return h.store.ConfigureTopic(ctx, topic.ID, checked)
-}
-
-// checkOverrides leaves the broker's settings out of it, since the next start
-// may have others.
-func checkOverrides(topic string, configs map[string]string) error {
-	c, err := topicconfig.Defaults{}.Resolve(configs)
-	if err == nil && reserved(topic) && (!c.Compact || c.Delete) {
-		return refuse(kerr.InvalidConfig, "%s holds the broker's own state, and must keep cleanup.policy=compact", topic)
-	}
-	return err
 }

@@ -222,6 +222,18 @@ func TestAFetchOutOfStepWithItsSessionFailsWholeAndHarmsNothing(t *testing.T) {
 	refused(kerr.FetchSessionIDNotFound, func(*kmsg.FetchRequest) {})
 }
 
+func TestAClientThatFindsNoRoomForASessionIsServedWithoutOne(t *testing.T) {
+	b := start(t, "max.incremental.fetch.session.cache.slots=1")
+	b.create("t", 1)
+	b.produce("t", 0, batchOf("a"))
+	first, _ := b.openFetcher(fetchRequest("t", 0))
+	second := &fetcher{b.dial(), fetchRequest("t", 0)}
+	second.next.SessionEpoch = 0
+	second.expect("t0:0-1=a")
+	expectEqual(t, "session", second.next.SessionID, 0)
+	first.expect("")
+}
+
 func TestAClientWithASessionReadsEveryRecordOfManyTopics(t *testing.T) {
 	const rounds = 5
 	b := start(t)

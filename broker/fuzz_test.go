@@ -19,11 +19,14 @@ func FuzzRequests(f *testing.F) {
 	b.produce("t", 0, batchOf("kept"))
 	validate := createRequest(newTopic("new", 1, "retention.ms=1"))
 	validate.ValidateOnly = true
+	opening := fetchRequest("t", 0, 0)
+	opening.SessionEpoch = 0
 	for _, req := range []kmsg.Request{
 		&kmsg.ApiVersionsRequest{Version: 3}, &kmsg.DeleteTopicsRequest{TopicNames: []string{"t"}},
 		metadataRequest("t"), producerIDRequest(), validate, describeRequest(kmsg.ConfigResourceTypeTopic, "t"),
 		produceRequest("t", 1, batchOf("a")), at(3, produceRequest("t", 1, batchOf("a"))),
 		waiting(fetchRequest("t", 0, 0)), at(4, fetchRequest("t", 0)), listOffsetsRequest("t", 0), epochEndRequest("t", 0),
+		opening, growRequest("other", 3, 1), trimRequest("other", 1), replaceRequest("other", "segment.ms=1"), pageRequest(1, "t"),
 	} {
 		f.Add(wiretest.Frame(req, 1))
 	}

@@ -67,6 +67,26 @@ func TestAnUnsetMaxTimestampIsComputed(t *testing.T) {
 	expectEqual(t, "max timestamp", batchesIn(t, b.fetch(fetchRequest("t", 0))[0])[0].MaxTimestamp(), want)
 }
 
+func TestRecordFormatsZeroAndOneAreRefusedWithAProperError(t *testing.T) {
+	b := start(t)
+	b.create("t", 1)
+	// Each is one message with no key and no value.
+	for _, old := range [][]byte{(&kmsg.MessageV0{MessageSize: 14}).AppendTo(nil), (&kmsg.MessageV1{MessageSize: 22, Magic: 1}).AppendTo(nil)} {
+		for version, want := range map[int16]error{0: kerr.UnsupportedForMessageFormat, 2: kerr.UnsupportedForMessageFormat, 3: kerr.InvalidRecord} {
+			expectCode(t, b.tryProduce(at(version, produceRequest("t", 0, old))).ErrorCode, want)
+		}
+	}
+	expectEqual(t, "end", b.offset("t", latest), 0)
+}
+
+func TestAFailedProduceHasOffsetMinusOneInEveryVersion(t *testing.T) {
+	b := start(t)
+	for version := range int16(12) {
+		result := b.tryProduce(at(version, produceRequest("missing", 0, batchOf("a"))))
+		expectEqual(t, "offset, time and start", []int64{result.BaseOffset, result.LogAppendTime, result.LogStartOffset}, []int64{-1, -1, -1})
+	}
+}
+
 func TestABadBatchGetsItsErrorAndHarmsNothing(t *testing.T) {
 	b := start(t)
 	b.create("t", 1, "cleanup.policy=compact", "max.message.bytes=1000")
@@ -77,8 +97,6 @@ func TestABadBatchGetsItsErrorAndHarmsNothing(t *testing.T) {
 	flipped[len(flipped)-2] ^= 1
 	twoAcks := of(batchOf("a"))
 	twoAcks.Acks = 2
-	// One message of format 1, with no key and no value.
-	oldFormat := (&kmsg.MessageV1{MessageSize: 22, Magic: 1}).AppendTo(nil)
 	zstd := record.Build(record.BuildOptions{Codec: record.Zstd}, recordsOf("a")...)
 	transactional := record.Build(record.BuildOptions{Transactional: true, Producer: &record.Producer{ID: 1}}, recordsOf("a")...)
 
@@ -94,8 +112,6 @@ func TestABadBatchGetsItsErrorAndHarmsNothing(t *testing.T) {
 		"a wrong count":            {of(edited(batchOf("a"), 60, 2)), kerr.InvalidRecord},
 		"an unknown codec":         {of(edited(batchOf("a"), 22, 7)), kerr.UnsupportedCompressionType},
 		"zstd before v7":           {at(6, of(zstd)), kerr.UnsupportedCompressionType},
-		"format 1 in v2":           {at(2, of(oldFormat)), kerr.UnsupportedForMessageFormat},
-		"format 1 in v3":           {at(3, of(oldFormat)), kerr.InvalidRecord},
 		"a transaction":            {of(transactional), kerr.InvalidRecord},
 		"acks of 2":                {twoAcks, kerr.InvalidRequiredAcks},
 		"an unknown topic":         {produceRequest("other", 0, batchOf("a")), kerr.UnknownTopicOrPartition},

@@ -38,6 +38,14 @@ func TestAnAdminClientCreatesDescribesAndDeletesATopic(t *testing.T) {
 	expectEqual(t, "topics", b.topicNames(), nil)
 }
 
+func TestCreateTopicsTakesMinusOneForBothCounts(t *testing.T) {
+	b := start(t, "num.partitions=3")
+	topic := newTopic("t", useDefault)
+	topic.ReplicationFactor = useDefault
+	created := ask[*kmsg.CreateTopicsResponse](b.client, createRequest(topic)).Topics[0]
+	expectEqual(t, "counts", []int{int(created.NumPartitions), int(created.ReplicationFactor), b.partitionCount("t")}, []int{3, 1, 3})
+}
+
 func TestABadTopicIsRefusedWithItsReasonAndNothingIsCreated(t *testing.T) {
 	b := start(t)
 	b.create("a.b", 1)
