@@ -162,16 +162,16 @@ func TestAFailureIsToldForAsLongAsItLastsAndSoIsItsEnd(t *testing.T) {
 
 func TestASessionFollowsATopicThatIsMadeAgain(t *testing.T) {
 	b := start(t)
-	b.create("t", 1)
-	f, _ := b.openFetcher(fetchRequest("t", 0))
+	b.create("u", 1)
+	f, _ := b.openFetcher(fetchRequest("u", 0))
 	f.next.MaxWaitMillis = 1 // which has it watch the first topic
 	f.expect("")
-	b.delete("t")
-	b.create("t", 1)
+	b.delete("u")
+	b.create("u", 1)
 	f.conn.Send(waiting(f.next))
 	awaitLongPolls(t, 1)
-	b.produce("t", 0, batchOf("a"))
-	expectEqual(t, "news", f.news(), "t0:0-1=a")
+	b.produce("u", 0, batchOf("a"))
+	expectEqual(t, "news", f.news(), "u0:0-1=a")
 }
 
 func TestThePartitionsOfASessionTakeTurns(t *testing.T) {

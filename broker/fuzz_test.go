@@ -15,7 +15,7 @@ import (
 // go on serving. A panic ends the process.
 func FuzzRequests(f *testing.F) {
 	b, _, _ := startFaulty(f, "delete.topic.enable=false")
-	b.create("t", 2)
+	b.create("t", 2, "cleanup.policy=compact") // which cannot be trimmed
 	b.produce("t", 0, batchOf("kept"))
 	validate := createRequest(newTopic("new", 1, "retention.ms=1"))
 	validate.ValidateOnly = true

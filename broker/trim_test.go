@@ -106,11 +106,11 @@ func TestABadTrimFailsItsPartitionAlone(t *testing.T) {
 
 func TestATopicThatIsOnlyCompactedCannotBeTrimmed(t *testing.T) {
 	b := start(t)
-	b.create("t", 1, "cleanup.policy=compact")
-	b.produce("t", 0, batchOf("a"))
-	expectCode(t, b.tryTrim(trimRequest("t", 1))[0].ErrorCode, kerr.PolicyViolation)
-	expectEqual(t, "values", b.readAll("t"), []string{"a"})
+	b.create("table", 1, "cleanup.policy=compact")
+	b.produce("table", 0, batchOf("a"))
+	expectCode(t, b.tryTrim(trimRequest("table", 1))[0].ErrorCode, kerr.PolicyViolation)
+	expectEqual(t, "values", b.readAll("table"), []string{"a"})
 
-	expectCode(t, b.alter(alterRequest("t", set("cleanup.policy", "compact,delete"))), nil)
-	expectEqual(t, "start", b.trim("t", 1), 1)
+	expectCode(t, b.alter(alterRequest("table", set("cleanup.policy", "compact,delete"))), nil)
+	expectEqual(t, "start", b.trim("table", 1), 1)
 }
