@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -24,6 +25,9 @@ import (
 const (
 	volume      = gib // of one turn
 	recordBytes = 1 << 10
+	// window is about what an idempotent producer may have unacknowledged in one
+	// partition: five batches of 1 MB. No sync of the broker's can cover more.
+	window = 5 * mib
 )
 
 // BenchmarkDurableProduce takes turns with the bare disk. One idempotent
@@ -33,9 +37,10 @@ func BenchmarkDurableProduce(b *testing.B) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(payload)
 	run := func(b *testing.B, turn func() figures) {
 		reportMedians(b, func() figures {
-			disk := diskRate(b, payload)
+			disk, windowed := diskRate(b, payload, volume), diskRate(b, payload, window)
 			f := turn()
 			f["disk-MiB/s"], f["%disk"] = disk, 100*f["MiB/s"]/disk
+			f["windowed-MiB/s"], f["%windowed"] = windowed, 100*f["MiB/s"]/windowed
 			return f
 		})
 	}
@@ -61,8 +66,8 @@ func BenchmarkDurableProduce(b *testing.B) {
 	})
 }
 
-// diskRate writes a new file in large pieces and syncs it once, at the end.
-func diskRate(b *testing.B, payload []byte) (mibPerSecond float64) {
+// diskRate writes a new file in pieces of 1 MiB, and syncs it every so many bytes.
+func diskRate(b *testing.B, payload []byte, syncBytes int) (mibPerSecond float64) {
 	path := filepath.Join(b.TempDir(), "plain")
 	f, err := vfs.OS.Create(path)
 	must(b, err)
@@ -74,8 +79,10 @@ func diskRate(b *testing.B, payload []byte) (mibPerSecond float64) {
 	for at := 0; at < volume; at += mib {
 		_, err := f.WriteAt(payload[at%len(payload):][:mib], int64(at))
 		must(b, err)
+		if end := at + mib; end%syncBytes == 0 || end == volume {
+			must(b, f.Sync())
+		}
 	}
-	must(b, f.Sync())
 	return volume / mib / time.Since(began).Seconds()
 }
 
@@ -90,15 +97,20 @@ func produce(b *testing.B, payload []byte, o firnproc.Options, uploads bool) fig
 	must(b, client.ProduceSync(b.Context(), &kgo.Record{}).FirstErr()) // connects, and gets a producer id
 
 	var acknowledged atomic.Int64
-	promise := func(_ *kgo.Record, err error) {
+	// Records are reused, since the client's collector would take CPU from the broker.
+	records := sync.Pool{New: func() any { return new(kgo.Record) }}
+	promise := func(r *kgo.Record, err error) {
 		if err == nil {
 			acknowledged.Add(recordBytes)
 		}
+		records.Put(r)
 	}
 	syscall.Sync()
 	began := time.Now()
 	for at := 0; at < volume; at += recordBytes {
-		client.Produce(b.Context(), &kgo.Record{Value: payload[at%len(payload):][:recordBytes]}, promise)
+		r := records.Get().(*kgo.Record)
+		*r = kgo.Record{Value: payload[at%len(payload):][:recordBytes]}
+		client.Produce(b.Context(), r, promise)
 	}
 	must(b, client.Flush(b.Context()))
 	took := time.Since(began)

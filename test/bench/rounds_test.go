@@ -27,7 +27,7 @@ func reportMedians(b *testing.B, round func() figures) {
 	}
 	for _, unit := range slices.Sorted(maps.Keys(samples)) {
 		values := samples[unit]
-		b.Logf("%-12s %.4g", unit, values)
+		b.Logf("%-14s %.4g", unit, values)
 		slices.Sort(values)
 		b.ReportMetric(values[len(values)/2], unit)
 	}
