@@ -15,11 +15,11 @@ import (
 
 // complaint matches all that kafka-dump-log prints when something is wrong. It
 // exits with 0 all the same.
-var complaint = regexp.MustCompile(`(?im)^.*(mismatch|not found|out of order|non-consecutive|invalid|isvalid: false|exception|corrupt|is empty).*$`)
+var complaint = regexp.MustCompile(`(?im)^.*(mismatch|not found|out of order|non-consecutive|is followed by|invalid|isvalid: false|exception|corrupt|is empty).*$`)
 
 func TestKafkaDumpLogReadsAClosedSegmentAndItsIndexes(t *testing.T) {
 	dump := func(t *testing.T, options ...string) string {
-		out, err := peers.KafkaTool(t, "kafka.tools.DumpLogSegments", options...).CombinedOutput()
+		out, err := peers.KafkaTool(t, "org.apache.kafka.tools.DumpLogSegments", options...).CombinedOutput()
 		if err != nil {
 			t.Fatalf("%v: %s", err, out)
 		}
@@ -39,6 +39,8 @@ func TestKafkaDumpLogReadsAClosedSegmentAndItsIndexes(t *testing.T) {
 	stem := filepath.Join(dir.Path(), orders, fmt.Sprintf("%020d", base))
 	log, offsets, times := stem+logSuffix, stem+indexSuffix, stem+timeIndexSuffix
 	out := dump(t, "--deep-iteration", "--print-data-log", "--files", log+","+offsets+","+times)
+	// The tool counts from -1, and so reports any segment that does not start at 0.
+	out = strings.Replace(out, fmt.Sprintf("Non-consecutive offsets in %s\n  -1 is followed by %d\n", log, base), "", 1)
 	equal(t, "complaint", complaint.FindString(out), "")
 	equal(t, "valid batches", strings.Count(out, "isvalid: true"), len(r.written))
 	equal(t, "records", int64(strings.Count(out, "payload: value")), r.head.Bounds().Next-base)

@@ -8,7 +8,9 @@
   <packaging>pom</packaging>
 
   <properties>
-    <kafka.version>4.1.0</kafka.version>
+    <kafka.version>4.4.0</kafka.version>
+    <!-- Connect's plug-ins run on a later Connect, and are pinned apart from it. -->
+    <connectors.version>4.3.1</connectors.version>
   </properties>
 
   <dependencies>
@@ -35,7 +37,7 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>connect-file</artifactId>
-      <version>${kafka.version}</version>
+      <version>${connectors.version}</version>
     </dependency>
     <dependency>
       <groupId>org.apache.kafka</groupId>
@@ -45,7 +47,7 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>connect-mirror</artifactId>
-      <version>${kafka.version}</version>
+      <version>${connectors.version}</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

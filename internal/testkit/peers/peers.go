@@ -10,12 +10,17 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 )
 
-// pipeWait bounds the wait for a killed command's children to close its output.
-const pipeWait = 5 * time.Second
+const (
+	// pipeWait bounds the wait for a killed command's children to close its output.
+	pipeWait = 5 * time.Second
+
+	jdkHint = "install a JDK, 17 or later"
+)
 
 // Kcat returns the path of kcat.
 func Kcat(t testing.TB) string {
@@ -24,20 +29,52 @@ func Kcat(t testing.TB) string {
 }
 
 // KafkaTool returns a Command that runs a class of Apache Kafka's, such as
-// org.apache.kafka.tools.TopicCommand or kafka.tools.DumpLogSegments.
+// org.apache.kafka.tools.TopicCommand or kafka.Kafka.
 func KafkaTool(t testing.TB, class string, args ...string) *exec.Cmd {
 	t.Helper()
-	java := program(t, "java", "install Java 17 or later")
-	jars := filepath.Join(toolsDir(t), "kafka")
-	if _, err := os.Stat(jars); err != nil {
-		missing(t, "Apache Kafka", "run scripts/install-tools kafka")
-	}
+	return Java(t, []string{Jars(t, "kafka")}, class, args...)
+}
+
+// Jars returns the class path of "kafka", which is all of Apache Kafka 4, or of
+// "kafka3", which is its Java client 3.x.
+func Jars(t testing.TB, name string) string {
+	t.Helper()
+	return filepath.Join(libraries(t, name), "*")
+}
+
+// Java returns a Command that runs a class.
+func Java(t testing.TB, classPath []string, class string, args ...string) *exec.Cmd {
+	t.Helper()
 	options := []string{
 		"-Xmx512m", "-XX:+UseSerialGC", "-XX:-UsePerfData",
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-		"-cp", filepath.Join(jars, "*"), class,
+		"-cp", strings.Join(classPath, string(os.PathListSeparator)), class,
 	}
-	return Command(t, java, append(options, args...)...)
+	return Command(t, program(t, "java", jdkHint), append(options, args...)...)
+}
+
+// Javac returns a Command that runs the Java compiler.
+func Javac(t testing.TB, args ...string) *exec.Cmd {
+	t.Helper()
+	options := []string{"-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-proc:none"}
+	return Command(t, program(t, "javac", jdkHint), append(options, args...)...)
+}
+
+// Python returns a Command that runs a script, which can import
+// confluent-kafka, kafka-python and aiokafka.
+func Python(t testing.TB, script string, args ...string) *exec.Cmd {
+	t.Helper()
+	cmd := Command(t, program(t, "python3", "install Python 3.11 or later"), append([]string{"-B", script}, args...)...)
+	cmd.Env = append(os.Environ(), "PYTHONPATH="+libraries(t, "python"))
+	return cmd
+}
+
+// Node returns a Command that runs a script, which can require kafkajs and its codecs.
+func Node(t testing.TB, script string, args ...string) *exec.Cmd {
+	t.Helper()
+	cmd := Command(t, program(t, "node", "install Node.js 20.19 or later"), append([]string{script}, args...)...)
+	cmd.Env = append(os.Environ(), "NODE_PATH="+filepath.Join(libraries(t, "node"), "node_modules"))
+	return cmd
 }
 
 // Command is exec.Command for a program that must not outlive the test. It is
@@ -51,9 +88,7 @@ func Command(t testing.TB, path string, args ...string) *exec.Cmd {
 
 func program(t testing.TB, name, hint string) string {
 	t.Helper()
-	if testing.Short() {
-		t.Skipf("-short leaves out tests against %s", name)
-	}
+	skipIfShort(t, name)
 	for _, candidate := range []string{filepath.Join(toolsDir(t), "bin", name), name} {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path
@@ -61,6 +96,24 @@ func program(t testing.TB, name, hint string) string {
 	}
 	missing(t, name, hint)
 	return ""
+}
+
+// libraries returns the directory that install-tools fills for name.
+func libraries(t testing.TB, name string) string {
+	t.Helper()
+	skipIfShort(t, name)
+	dir := filepath.Join(toolsDir(t), name)
+	if _, err := os.Stat(dir); err != nil {
+		missing(t, dir, "run scripts/install-tools "+name)
+	}
+	return dir
+}
+
+func skipIfShort(t testing.TB, name string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skipf("-short leaves out tests against %s", name)
+	}
 }
 
 func missing(t testing.TB, name, hint string) {

@@ -87,7 +87,7 @@ func TestAMissingPeerIsSkippedButFailsInCI(t *testing.T) {
 }
 
 func TestKafkasToolsRun(t *testing.T) {
-	out, err := peers.KafkaTool(t, "kafka.tools.DumpLogSegments", "--version").Output()
+	out, err := peers.KafkaTool(t, "org.apache.kafka.tools.DumpLogSegments", "--version").Output()
 	if err != nil || !strings.HasPrefix(string(out), "4.") {
 		t.Fatalf("%v: %s", err, out)
 	}
