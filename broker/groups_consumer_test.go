@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firnlog/firn/internal/task"
 )
@@ -116,7 +115,9 @@ func TestConsumersShareATopicAndTakeOverWhereOthersLeftOff(t *testing.T) {
 func TestAStaticConsumerRestartsWithoutARebalance(t *testing.T) {
 	b := start(t, noDelay)
 	b.create("t", 4)
-	static := func(name string) *consumer { return b.consumer(kgo.InstanceID(name), kgo.Balancers(kgo.RangeBalancer())) }
+	static := func(name string) *consumer {
+		return b.consumer(kgo.InstanceID(name), kgo.Balancers(kgo.RangeBalancer()))
+	}
 	leader := static("one")
 	awaitShares(t, 4, leader)
 	follower := static("two")
@@ -154,10 +155,7 @@ func TestConsumersGoOnThroughABrokersRestartWithoutARebalance(t *testing.T) {
 	b.create("t", 4)
 	consumers := []*consumer{b.consumer(kgo.Dialer(redial)), b.consumer(kgo.Dialer(redial))}
 	awaitShares(t, 2, consumers...)
-	describe := func() kmsg.DescribeGroupsResponseGroup {
-		return ask[*kmsg.DescribeGroupsResponse](b.client, &kmsg.DescribeGroupsRequest{Version: 6, Groups: []string{"g"}}).Groups[0]
-	}
-	before, generation := describe(), consumers[0].generation()
+	before, generation := b.describeGroup(6, "g"), consumers[0].generation()
 
 	b = b.restart()
 	b.produceRound("a")
@@ -165,7 +163,7 @@ func TestConsumersGoOnThroughABrokersRestartWithoutARebalance(t *testing.T) {
 		c.read(t, 2)
 		expectEqual(t, "generation", c.generation(), generation)
 	}
-	expectEqual(t, "the group", describe(), before)
+	expectEqual(t, "the group", b.describeGroup(6, "g"), before)
 	for _, c := range consumers {
 		c.Close() // while their broker is there to leave
 	}
