@@ -24,6 +24,7 @@ var (
 	delay     = newFeat("request given up and still on its way")
 
 	lateWrite       = newFeat("write that landed late")
+	ambush          = newFeat("late write that beat the next one to its key")
 	posthumousWrite = newFeat("write that landed after a crash")
 
 	bucketFaults = []feat{refusal, denial, stall, lostReply, delay}
@@ -83,6 +84,7 @@ func (f *faults) onRequest(ctx context.Context, p *process, r fakebucket.Request
 		return objectstore.ErrDenied
 	}
 
+	f.springAmbush(r)
 	err := land()
 	if f.pass(p, "after "+kind) {
 		w.did(crashInBucket)
@@ -99,6 +101,10 @@ func (f *faults) landLater(p *process, r fakebucket.Request, land func() error) 
 		return
 	}
 	w := f.w
+	if r.Op == fakebucket.Put && !isData(r.Key) && f.intN(2) == 0 {
+		f.locked(func() { f.ambushes[r.Key] = land })
+		return
+	}
 	after := f.upTo([]time.Duration{50 * time.Millisecond, 400 * time.Millisecond, latestLanding}[f.intN(3)])
 	w.others.Go(func() {
 		if !sleep(w.ctx, after) || land() != nil {
@@ -109,6 +115,23 @@ func (f *faults) landLater(p *process, r fakebucket.Request, land func() error) 
 			w.did(posthumousWrite)
 		}
 	})
+}
+
+// springAmbush lands a late conditional write at the worst moment: after the
+// next writer has read the key, and just before its own write.
+func (f *faults) springAmbush(r fakebucket.Request) {
+	if r.Op != fakebucket.Put {
+		return
+	}
+	var land func() error
+	f.locked(func() {
+		land = f.ambushes[r.Key]
+		delete(f.ambushes, r.Key)
+	})
+	if land != nil && land() == nil {
+		f.w.story.tell("%s: %s", ambush, r.Key)
+		f.w.did(ambush)
+	}
 }
 
 func (f *faults) inOutage() (down bool) {

@@ -29,6 +29,7 @@ type faults struct {
 	odds        map[feat]float64 // for each call that the fault could strike
 	trap        *trap
 	outageUntil time.Time
+	ambushes    map[string]func() error // late writes, by key
 }
 
 // A trap crashes the broker in the middle of some kind of work.
@@ -41,7 +42,7 @@ type trap struct {
 // Each seed has only some of the faults, since one can keep work from ever
 // getting far enough to meet another.
 func newFaults(w *world, d dice) *faults {
-	f := &faults{w: w, plan: d.fork(), dice: d, odds: map[feat]float64{}}
+	f := &faults{w: w, plan: d.fork(), dice: d, odds: map[feat]float64{}, ambushes: map[string]func() error{}}
 	for _, fault := range diskFaults {
 		f.odds[fault] = oneOf(d, 0, 0, 0.002, 0.02)
 	}

@@ -125,6 +125,9 @@ func (p *producer) send(by *process, l *tiering.Log) {
 	for i, r := range requests {
 		ctx, cancel := context.WithTimeout(by.ctx, requestTimeout/maxInFlight)
 		answers[i], errs[i] = l.Append(ctx, slices.Clone(r.raw))
+		if errs[i] == nil && p.idempotent && p.dice.chance(0.1) {
+			answers[i], errs[i] = l.Append(ctx, slices.Clone(r.raw)) // a resend that catches up with the original
+		}
 		cancel()
 		if errs[i] == nil && p.dice.chance(0.3) {
 			p.fetch(by, l, p.partition, fetch{offset: atEnd, maxBytes: 1 << 20}) // before the sync, with luck
@@ -138,10 +141,11 @@ func (p *producer) send(by *process, l *tiering.Log) {
 			err = answers[i].Wait(by.ctx)
 		}
 		p.tolerate(by, err)
-		inOrder := !p.idempotent || len(p.unacked) == 0
+		inOrder, answerLost := !p.idempotent || len(p.unacked) == 0, p.dice.chance(0.05)
 		switch {
-		case err == nil && inOrder && p.dice.chance(0.95) && p.acknowledge(by, r, answers[i]):
-			continue // otherwise the answer is lost on its way
+		case err == nil && inOrder && !answerLost && p.acknowledge(by, r, answers[i]):
+			p.horizon(by, l, p.partition) // the high watermark must cover it by now
+			continue
 		case errors.Is(err, tiering.ErrDiskFull):
 			p.did(budgetFull)
 		case errors.Is(err, record.ErrInvalid) && slices.ContainsFunc(r.messages, func(m message) bool { return m.key == nil }):
