@@ -31,11 +31,13 @@ func assess(m *tiering.Manifest, c *topicconfig.Config, now int64, force bool) a
 	if !c.Compact {
 		return a
 	}
-	// A pass covers a prefix of the log, up to the first segment that is too young.
+	// A pass covers a prefix of the log, up to the first segment that is too young
+	// or holds a transaction that the bucket does not know the end of.
 	ripe := m.Segments
 	if i := slices.IndexFunc(ripe, func(s tiering.Segment) bool { return ripensAt(s, c) > now }); i >= 0 {
 		ripe, a.due = ripe[:i], ripensAt(ripe[i], c)
 	}
+	ripe, _ = splitAt(ripe, m.Stable())
 	clean, dirty := splitAt(ripe, m.Compaction.Clean)
 
 	a.horizon = horizon(m.Compaction, c, now)
@@ -44,6 +46,11 @@ func assess(m *tiering.Manifest, c *topicconfig.Config, now int64, force bool) a
 		a.end = clean[len(clean)-1].End
 	} else if ok {
 		a.due = min(a.due, expiresAt(m.Compaction, c, first))
+	}
+	if due := newMarkers(m, c, now).due(clean); due <= now {
+		a.end = clean[len(clean)-1].End
+	} else {
+		a.due = min(a.due, due)
 	}
 
 	if len(dirty) > 0 {

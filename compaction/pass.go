@@ -51,7 +51,7 @@ func (j *job) run(ctx context.Context) error {
 		}
 	}
 	tail := j.log.Tail()
-	return j.execute(ctx, tail, stageJoin, joinSteps(tail.Manifest, tail.Config, tail.Joinable), nil, 0)
+	return j.execute(ctx, tail, stageJoin, joinSteps(tail.Manifest, tail.Config, tail.Joinable), nil)
 }
 
 // pass leaves no superseded record and no expired tombstone below a.end. It
@@ -85,8 +85,8 @@ func (j *job) pass(ctx context.Context, began tiering.Tail, a agenda) error {
 		if err != nil {
 			return err
 		}
-		steps := rewriteSteps(plan.segments, plan.counts(), a.horizon, tail.Joinable)
-		if err := j.execute(ctx, tail, stageRewrite, steps, plan, a.horizon); err != nil {
+		v := &verdict{tail, plan, a.horizon, newMarkers(tail.Manifest, tail.Config, clock.Now())}
+		if err := j.execute(ctx, tail, stageRewrite, rewriteSteps(plan.segments, plan.counts(), v.changes, tail.Joinable), v); err != nil {
 			return err
 		}
 		from = plan.end()
@@ -120,14 +120,20 @@ func (j *job) plan(ctx context.Context, tail tiering.Tail, segments []tiering.Se
 	p.clean, p.dirty = splitAt(segments, tail.Manifest.Compaction.Clean)
 	p.progress = func(done int) { j.progress(Progress{stagePlan, done, planStages}) }
 	p.scan = func(ctx context.Context, s tiering.Segment, lo, hi uint64, want func(lo, hi uint64) bool, fn func([]keyindex.Entry) error) error {
+		aborted, err := abortedIn(ctx, tail, s)
+		if err != nil {
+			return err
+		}
 		head, err := tail.IndexHead(ctx, s, func(head []byte) error { return keyindex.Check(head, s.Base, s.End) })
 		if err == nil {
-			err = keyindex.Open(head, func(buffer []byte, position int64) error {
+			index := keyindex.Open(head, func(buffer []byte, position int64) error {
 				if err := j.read(ctx, int64(len(buffer))); err != nil {
 					return err
 				}
 				return tail.ReadIndex(ctx, s, buffer, position)
-			}).Scan(lo, hi, want, fn)
+			})
+			index.Aborted = aborted.covers
+			err = index.Scan(lo, hi, want, fn)
 		}
 		if errors.Is(err, format.ErrCorrupt) {
 			return &indexError{s, fmt.Errorf("the key index of segment %s: %w", s.Name, err)}

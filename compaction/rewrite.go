@@ -2,7 +2,6 @@ package compaction
 
 import (
 	"context"
-	"math"
 
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/tiering"
@@ -10,15 +9,16 @@ import (
 
 // execute rewrites several steps at once, and commits them oldest first. That
 // order is what keeps a key from coming back: a record goes only after, or
-// together with, every older one of its key.
-func (j *job) execute(ctx context.Context, tail tiering.Tail, stage string, steps []step, superseded *drops, horizon int64) error {
+// together with, every older one of its key. Without a verdict, nothing goes.
+func (j *job) execute(ctx context.Context, tail tiering.Tail, stage string, steps []step, v *verdict) error {
 	prepare := func(ctx context.Context, i int) (*tiering.Rewrite, error) {
 		if len(steps[i].inputs) == 0 {
 			return nil, nil
 		}
 		return tail.Rewrite(ctx, steps[i].inputs, func(emit func(record.Batch) error) error {
+			f := v.filter(steps[i].inputs[0].Base)
 			for _, s := range steps[i].pull {
-				if err := j.copySurvivors(ctx, tail, s, superseded, horizon, emit); err != nil {
+				if err := j.copySurvivors(ctx, tail, s, f, emit); err != nil {
 					return err
 				}
 			}
@@ -45,13 +45,9 @@ func (j *job) execute(ctx context.Context, tail tiering.Tail, stage string, step
 	})
 }
 
-func (j *job) copySurvivors(ctx context.Context, tail tiering.Tail, s tiering.Segment, superseded *drops, horizon int64, emit func(record.Batch) error) error {
-	f := filter{firstTombstone: math.MaxInt64, horizon: horizon}
-	if superseded != nil {
-		f.superseded = superseded.cursor()
-	}
-	if first, ok := firstTombstone([]tiering.Segment{s}); ok {
-		f.firstTombstone = first
+func (j *job) copySurvivors(ctx context.Context, tail tiering.Tail, s tiering.Segment, f *filter, emit func(record.Batch) error) error {
+	if err := f.begin(ctx, s); err != nil {
+		return err
 	}
 	for b, err := range tail.Batches(ctx, s) {
 		if err != nil {

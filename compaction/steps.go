@@ -25,14 +25,15 @@ type step struct {
 	clean int64
 }
 
-// rewriteSteps covers the segments that have something to drop, and no others.
-// Neighbours share a step while what is likely to survive fits one segment.
-func rewriteSteps(segments []tiering.Segment, superseded []int64, horizon int64, joinable func(tiering.Segment) bool) []step {
+// rewriteSteps covers the segments that have superseded records, or must change
+// otherwise, and no others. Neighbours share a step while what is likely to
+// survive fits one segment.
+func rewriteSteps(segments []tiering.Segment, superseded []int64, otherwise func(tiering.Segment) bool, joinable func(tiering.Segment) bool) []step {
 	var steps []step
 	var output tiering.Segment // the likely result of the last step
 	adjacent := false
 	for i, s := range segments {
-		if first, ok := firstTombstone(segments[i : i+1]); superseded[i] == 0 && (!ok || first >= horizon) {
+		if superseded[i] == 0 && !otherwise(s) {
 			adjacent = false
 			continue
 		}

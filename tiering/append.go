@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/record"
@@ -13,12 +14,16 @@ import (
 	"github.com/firnlog/firn/tiering/internal/producers"
 )
 
-// appender keeps the producers' state in step with the head.
+// appender keeps the state of producers and transactions in step with the head.
 type appender struct {
-	mu        sync.Mutex
-	producers *producers.Table
-	refusal   error // of all appends from now on
-	cut       bool  // the head has been cut, and producers does not know yet
+	// undecided spares readers the lock while the log is stable to its end. It
+	// is set before a transaction's first batch is written.
+	undecided atomic.Bool
+
+	mu sync.Mutex
+	ledger
+	refusal error // of all appends from now on
+	cut     bool  // the head has been cut, and the ledger does not know yet
 }
 
 // Appended is a batch that has its offsets, and may not be durable yet.
@@ -42,24 +47,59 @@ func (a Appended) Wait(ctx context.Context) error {
 	return err
 }
 
+// A Verifier asks the coordinator whether a producer has a transaction open
+// that includes the log. Its error is that of the append.
+type Verifier func(ctx context.Context, producerID int64, epoch int16) error
+
 // Append checks one batch against the topic's config and its producer's
 // sequence, and writes it to the head. A batch that was sent before gets the
 // same answer again. raw is changed in place, and is the caller's on return.
 //
 // It blocks only while the disk budget is full, and then until ctx ends.
 func (l *Log) Append(ctx context.Context, raw []byte) (Appended, error) {
+	return l.AppendVerified(ctx, raw, nil)
+}
+
+// AppendVerified is Append for a batch that may be transactional. One that would
+// open a transaction here must pass verify, since no marker would ever end a
+// transaction that the coordinator does not know of.
+func (l *Log) AppendVerified(ctx context.Context, raw []byte, verify Verifier) (Appended, error) {
 	if err := l.Err(); err != nil {
 		return Appended{}, err
 	}
 	now := clock.Now()
 	b, err := record.Admit(raw, l.Config().Rules(now))
-	if err != nil {
+	switch {
+	case err != nil:
 		return Appended{}, err
-	}
-	if b.Transactional() {
-		return Appended{}, fmt.Errorf("%w: this broker does not support transactions", record.ErrInvalid)
+	case !b.Transactional():
+		return l.append(ctx, b, now, math.MaxInt64)
+	case verify == nil || b.ProducerID() < 0:
+		return Appended{}, fmt.Errorf("%w: a transactional batch needs a transactional id and a producer id", record.ErrInvalid)
 	}
 
+	// The answer may be out of date when it arrives. If so, a marker has been
+	// written since, and it cannot lie below what was durable before the question.
+	since := l.head.Bounds().Durable
+	if !l.appender.continues(b, now) {
+		if err := verify(ctx, b.ProducerID(), b.ProducerEpoch()); err != nil {
+			return Appended{}, err
+		}
+	}
+	return l.append(ctx, b, now, since)
+}
+
+// AppendOwn is Append for a batch that the broker has built: a marker, or what a
+// coordinator writes on a producer's behalf. Only its epochs are checked.
+func (l *Log) AppendOwn(ctx context.Context, b record.Batch) (Appended, error) {
+	if err := l.Err(); err != nil {
+		return Appended{}, err
+	}
+	return l.append(ctx, b, clock.Now(), math.MaxInt64)
+}
+
+// append refuses b if its producer has a marker at or past the offset since.
+func (l *Log) append(ctx context.Context, b record.Batch, now, since int64) (Appended, error) {
 	size := int64(len(b))
 	full := l.node.disk.reserve(ctx, size)
 	if full == nil {
@@ -76,6 +116,9 @@ func (l *Log) Append(ctx context.Context, raw []byte) (Appended, error) {
 		return Appended{}, fmt.Errorf("%w: %s is being repaired", ErrStorage, l.name)
 	}
 	earlier, resent, err := a.producers.Check(b)
+	if err == nil {
+		err = a.producers.CheckNotEnded(b, since)
+	}
 	switch {
 	case err != nil:
 		return Appended{}, err
@@ -87,14 +130,15 @@ func (l *Log) Append(ctx context.Context, raw []byte) (Appended, error) {
 	case full != nil:
 		a.producers.Expect(b, now)
 		return Appended{}, full
+	case b.Transactional():
+		a.undecided.Store(true)
 	}
 	commit, err := l.head.Append(b)
 	if err != nil {
 		a.producers.Expect(b, now)
 		return Appended{}, l.explain(fmt.Errorf("%w: %w", ErrStorage, err))
 	}
-	a.producers.Apply(b, now)
-	return appended(b, b.BaseOffset(), b.MaxTimestamp(), commit), nil
+	return appended(b, b.BaseOffset(), b.MaxTimestamp(), commit), a.apply(b, now, l.head.Bounds)
 }
 
 func appended(b record.Batch, offset, timestamp int64, commit *localstore.Commit) Appended {
@@ -102,6 +146,14 @@ func appended(b record.Batch, offset, timestamp int64, commit *localstore.Commit
 		timestamp = -1
 	}
 	return Appended{Offset: offset, LogAppendTime: timestamp, commit: commit}
+}
+
+// continues reports whether b is part of a transaction that is open here.
+func (a *appender) continues(b record.Batch, now int64) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.producers.Expect(b, now)
+	return a.producers.InTransaction(b)
 }
 
 func (a *appender) refuse(err error) {
@@ -120,52 +172,4 @@ func (a *appender) expire(before int64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.producers.Expire(before)
-}
-
-// repair cuts the head back to what is durable after a failed write or sync,
-// and makes the producers' state forget what was cut.
-func (l *Log) repair(context.Context) (int64, error) {
-	a := &l.appender
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.cut = true
-	if err := l.head.Repair(); err != nil {
-		return 0, err
-	}
-	table, err := l.replayProducers()
-	if err != nil {
-		return 0, err
-	}
-	table.ExpectAll(a.producers)
-	a.producers, a.cut = table, false
-	l.logger.Warn("the head was cut back to its last sync after a disk error", "end", l.head.Bounds().Durable)
-	return clock.Never, nil
-}
-
-// replayProducers derives the producers' state at the head's durable end from
-// the manifest's and the batches that follow it.
-func (l *Log) replayProducers() (*producers.Table, error) {
-	for {
-		m := l.manifest.Load()
-		table := producers.Restore(m.Producers)
-		err := l.eachUnuploaded(m, table.Apply)
-		if m == l.manifest.Load() {
-			table.Expire(l.node.producerHorizon())
-			return table, err
-		}
-	}
-}
-
-// eachUnuploaded calls fn with each durable batch past m's end, and a time by
-// which it had been appended.
-func (l *Log) eachUnuploaded(m *Manifest, fn func(b record.Batch, appended int64)) error {
-	for _, s := range l.unuploaded(m, math.MaxInt64) {
-		for b, err := range l.headBatches(s.Base, s.End) {
-			if err != nil {
-				return err
-			}
-			fn(b, s.LastAppend)
-		}
-	}
-	return nil
 }

@@ -160,7 +160,7 @@ func TestDuringAnOutageWritesGoOnUntilTheBudgetIsUsed(t *testing.T) {
 		p := r.Topic("t")
 		r.Refuse(rig.Everything)
 		want := fill(p, 60, 1000)
-		rig.Equal(r, "offsets", p.Log().Offsets(), tiering.Offsets{End: 60})
+		rig.Equal(r, "offsets", p.Log().Offsets(), tiering.Offsets{Stable: 60, End: 60})
 		p.Want(want...)
 
 		ctx, cancel := context.WithTimeout(r.Context(), 30*time.Second)

@@ -72,8 +72,7 @@ func (l *Log) claim(ctx context.Context) error {
 	if err := l.head.SetEpoch(l.epoch); err != nil {
 		return err
 	}
-	l.appender.producers, err = l.replayProducers()
-	return err
+	return l.replay()
 }
 
 // openManifest starts a new manifest only where nothing suggests an old one.

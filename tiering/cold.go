@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/firnlog/firn/internal/format"
-	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/objectstore"
 	"github.com/firnlog/firn/tiering/internal/blockcache"
 	"github.com/firnlog/firn/tiering/internal/segfile"
@@ -18,52 +17,63 @@ const directoryPiece = -1
 
 // readCold adds batches from one block of s, if the block is in memory.
 func (l *Log) readCold(r *reading, s Segment) error {
-	cache := l.node.cache
-	// A reader that has something to go on with need not have room kept for it.
-	get := cache.Poll
-	if r.size > 0 {
-		get = func(p blockcache.Piece) ([]byte, error) {
-			if data := cache.Prefetch(p); data != nil {
-				return data, nil
-			}
-			return nil, blockcache.ErrPending
-		}
-	}
-
-	directory := l.footerPiece(s)
-	footer, err := get(directory)
+	footer, err := l.footer(r, s)
 	if err != nil {
 		return err
 	}
-	cache.Served(directory.Key)
-	block := l.blockPiece(s, footer, segfile.Footer(footer).Find(r.offset))
-	data, err := get(block)
+	block := l.blockPiece(s, footer, footer.Find(r.offset))
+	data, err := l.poll(r, block)
 	if err != nil {
 		return err
 	}
 
 	var from, to int
 	next := r.offset
-	for to < len(data) {
-		b, _, err := record.Cut(data[to:])
+	for b, err := range cutBatches(data) {
 		if err != nil {
 			return fmt.Errorf("%s: %w", l.prefix+s.Name, err)
 		}
 		if b.NextOffset() <= r.offset {
-			from += len(b)
-		} else if size := to + len(b) - from; r.size+size <= r.room || from == to && r.take(size) {
-			next = b.NextOffset()
-		} else {
+			from, to = from+len(b), to+len(b)
+			continue
+		}
+		if b.BaseOffset() >= r.below && from == to {
+			l.node.cache.Served(block.Key)
+			return errNoBatch
+		}
+		size := to + len(b) - from
+		if fits := r.size+size <= r.room || from == to && r.take(size); !fits || b.BaseOffset() >= r.below {
 			break
 		}
-		to += len(b)
+		next, to = b.NextOffset(), to+len(b)
 	}
 	if to > from {
 		r.add(part{data: data[from:to]}, to-from)
-		r.offset = next
-		cache.Served(block.Key)
+		r.advance(next, footer)
+		l.node.cache.Served(block.Key)
 	}
 	return nil
+}
+
+// poll returns a piece if it is in memory, and has it downloaded if not.
+func (l *Log) poll(r *reading, p blockcache.Piece) ([]byte, error) {
+	if r.size == 0 {
+		return l.node.cache.Poll(p)
+	}
+	// A reader that has something to go on with need not have room kept for it.
+	if data := l.node.cache.Prefetch(p); data != nil {
+		return data, nil
+	}
+	return nil, blockcache.ErrPending
+}
+
+func (l *Log) footer(r *reading, s Segment) (segfile.Footer, error) {
+	p := l.footerPiece(s)
+	footer, err := l.poll(r, p)
+	if err == nil {
+		l.node.cache.Served(p.Key)
+	}
+	return footer, err
 }
 
 func (l *Log) footerPiece(s Segment) blockcache.Piece {

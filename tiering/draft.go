@@ -10,20 +10,25 @@ import (
 
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/objectstore"
+	"github.com/firnlog/firn/tiering/internal/producers"
 	"github.com/firnlog/firn/tiering/internal/segfile"
 )
 
 // A draft is a segment whose batches are on the disk, on its way to the bucket.
 type draft struct {
 	Segment
-	footer *segfile.Builder
+	footer  *segfile.Builder
+	summary summarizer
+	// straddling lists the transactions that it aborts, and that began earlier.
+	straddling []Aborted
 }
 
 func (l *Log) newDraft() *draft {
 	return &draft{Segment: Segment{MaxTimestamp: -1}, footer: l.node.layout.NewBuilder()}
 }
 
-func (d *draft) add(b record.Batch) {
+// add notes the next batch, and applies it to state, which has seen those before.
+func (d *draft) add(b record.Batch, state *producers.Table) error {
 	if d.Bytes == 0 {
 		d.Base = b.BaseOffset()
 	}
@@ -32,6 +37,15 @@ func (d *draft) add(b record.Batch) {
 	d.Bytes += int64(len(b))
 	d.MaxTimestamp = max(d.MaxTimestamp, b.MaxTimestamp())
 	d.footer.Add(b)
+
+	ended, err := state.Apply(b, d.LastAppend)
+	if err != nil || !b.Transactional() {
+		return err
+	}
+	if ended != nil && !ended.Committed && ended.First < d.Base {
+		d.straddling = append(d.straddling, ended.Span)
+	}
+	return d.summary.add(b, d.footer)
 }
 
 // A shipment is the objects that are written for one commit. They are safe
@@ -62,7 +76,7 @@ func (s *shipment) put(ctx context.Context, base int64, suffix string, body *io.
 // goes without: durability must not wait for that.
 func (s *shipment) putSegment(ctx context.Context, d *draft, body []sized, batches iter.Seq2[record.Batch, error]) (Segment, error) {
 	segment, footer := d.Segment, d.footer.Finish()
-	segment.FooterBytes, segment.Blocks = int64(len(footer)), d.footer.Blocks()
+	segment.FooterBytes, segment.Blocks, segment.Transactions = int64(len(footer)), d.footer.Blocks(), d.summary.finish()
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {

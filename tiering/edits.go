@@ -21,7 +21,11 @@ func (l *Log) commit(ctx context.Context, edit func(*Manifest) error) error {
 		if err := l.owns(m); err != nil {
 			return err
 		}
-		return edit(m)
+		if err := edit(m); err != nil {
+			return err
+		}
+		m.dropOutdated()
+		return nil
 	}))
 }
 
@@ -49,12 +53,12 @@ func (l *Log) checkManifest(err error) error {
 }
 
 // extend adds a segment from the head.
-func (m *Manifest) extend(s Segment, state producers.Snapshot) error {
+func (m *Manifest) extend(s Segment, state producers.Snapshot, straddling []Aborted) error {
 	if m.End != s.Base {
 		return fmt.Errorf("%w: the uploaded log ends at %d, not %d", ErrStale, m.End, s.Base)
 	}
 	m.Segments, m.End, m.Producers = append(m.Segments, s), s.End, state
-	m.dropTrimmed()
+	m.Aborted = slices.Concat(m.Aborted, straddling)
 	return nil
 }
 
@@ -67,7 +71,6 @@ func (m *Manifest) replace(inputs, outputs []Segment) error {
 		}
 	}
 	m.Segments = slices.Replace(m.Segments, first, first+len(inputs), outputs...)
-	m.dropTrimmed()
 	return nil
 }
 
@@ -81,10 +84,14 @@ func (m *Manifest) trim(start, skip int64, state producers.Snapshot) error {
 	if skip > m.End {
 		m.End, m.Producers = skip, state
 	}
-	m.dropTrimmed()
 	return nil
 }
 
-func (m *Manifest) dropTrimmed() {
+// dropOutdated removes what the start offset, or an edit, has left no use for.
+func (m *Manifest) dropOutdated() {
 	m.Segments, m.Epochs = m.after(m.Start), m.Epochs[m.epochIndex(m.Start):]
+	m.Aborted = slices.DeleteFunc(normalize(slices.Clone(m.Aborted)), func(a Aborted) bool {
+		holder := m.after(a.First)
+		return a.Marker < max(m.Start, m.Compaction.Clean) || len(holder) > 0 && holder[0].End > a.Marker
+	})
 }

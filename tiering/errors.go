@@ -21,6 +21,11 @@ var (
 	ErrOutOfOrderSequence = producers.ErrOutOfOrder
 	// ErrProducerFenced means that a producer has written with a later epoch.
 	ErrProducerFenced = producers.ErrFenced
+	// ErrCoordinatorFenced means that a producer has a marker from a later coordinator.
+	ErrCoordinatorFenced = producers.ErrCoordinatorFenced
+	// ErrTransactionState means that a batch comes after its transaction's end,
+	// or is not part of the transaction that its producer has open.
+	ErrTransactionState = producers.ErrTransactionState
 	// ErrDiskFull means that the disk budget is used up by records that are not
 	// in the bucket yet. It passes when uploads catch up.
 	ErrDiskFull = errors.New("the local disk budget is full")

@@ -30,6 +30,7 @@ func (l *Log) evict(context.Context) (int64, error) {
 		}
 		below = s.End
 	}
+	l.appender.forgetAborted(below, m.End)
 	if below == head.Start {
 		return due, nil
 	}

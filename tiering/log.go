@@ -62,13 +62,14 @@ type Offsets struct {
 	Start      int64 // the first that can be read
 	LocalStart int64 // the first that is read from the disk
 	Uploaded   int64 // the first that is not in the bucket
+	Stable     int64 // the first that is not durable, or in a transaction that is undecided
 	End        int64 // the first that is not durable: the high watermark
 }
 
 // Offsets returns the log's landmarks.
 func (l *Log) Offsets() Offsets {
 	m, head := l.view()
-	return Offsets{Start: m.Start, LocalStart: localStart(m, head), Uploaded: m.End, End: head.Durable}
+	return Offsets{Start: m.Start, LocalStart: localStart(m, head), Uploaded: m.End, Stable: max(l.appender.stable(head.Durable), m.Start), End: head.Durable}
 }
 
 // LocalBytes returns the size of the batches on this disk.

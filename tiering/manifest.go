@@ -35,10 +35,12 @@ type Manifest struct {
 	// Segments are in offset order. Compaction leaves gaps between them.
 	Segments []Segment `json:"segments,omitempty"`
 	// Producers is the state at End, which outlives the records that made it.
-	Producers  producers.Snapshot `json:"producers,omitempty"`
-	Compaction Compaction         `json:"compaction,omitzero"`
+	Producers producers.Snapshot `json:"producers,omitempty"`
+	// Aborted lists the aborted transactions that straddle segments.
+	Aborted    []Aborted  `json:"aborted,omitempty"`
+	Compaction Compaction `json:"compaction,omitzero"`
 
-	// intactFrom is the offset from which nothing has been removed, and so the
+	// intactFrom is the offset from which nothing has been changed, and so the
 	// first at which a copy in the head still says what the manifest does.
 	intactFrom int64
 }
@@ -91,7 +93,7 @@ func (m *Manifest) Check() error {
 	}
 	m.intactFrom = m.End
 	for _, s := range slices.Backward(m.Segments) {
-		if s.End != m.intactFrom || s.Records != s.End-s.Base {
+		if s.End != m.intactFrom || s.Records != s.End-s.Base || s.Transactions.Expiring > 0 {
 			break
 		}
 		m.intactFrom = s.Base

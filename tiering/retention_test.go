@@ -28,7 +28,7 @@ func TestWithEverythingExpiredTheNextOffsetIsUnchanged(t *testing.T) {
 		r.Crash()
 		r.Start()
 		r.Restore()
-		rig.Equal(r, "offsets", p.Log().Offsets(), tiering.Offsets{Start: 2, LocalStart: 2, Uploaded: 2, End: 2})
+		rig.Equal(r, "offsets", p.Log().Offsets(), tiering.Offsets{Start: 2, LocalStart: 2, Uploaded: 2, Stable: 2, End: 2})
 		_, err := p.Fetch(1, 100)
 		r.MustFail(err, tiering.ErrOffsetOutOfRange)
 		p.Produce("c=3")
@@ -59,9 +59,9 @@ func TestARecordFromTheFutureDelaysNothing(t *testing.T) {
 		p := r.Topic("t", "segment.ms=1000", "local.retention.ms=5000", "retention.ms=60000", "message.timestamp.after.max.ms=9223372036854775807")
 		p.Send(stamped(time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()))
 		r.Sleep(2 * time.Second)
-		rig.Equal(r, "after the roll", p.Log().Offsets(), tiering.Offsets{Uploaded: 1, End: 1})
+		rig.Equal(r, "after the roll", p.Log().Offsets(), tiering.Offsets{Uploaded: 1, Stable: 1, End: 1})
 		r.Sleep(4 * time.Second)
-		rig.Equal(r, "after the eviction", p.Log().Offsets(), tiering.Offsets{LocalStart: 1, Uploaded: 1, End: 1})
+		rig.Equal(r, "after the eviction", p.Log().Offsets(), tiering.Offsets{LocalStart: 1, Uploaded: 1, Stable: 1, End: 1})
 		r.Sleep(time.Minute)
 		p.Want()
 	})
@@ -74,7 +74,7 @@ func TestTheLongestLimitsOverflowNothing(t *testing.T) {
 		p := r.Topic("t", "retention.ms"+most, "retention.bytes"+most, "segment.ms"+most, "local.retention.ms"+most, "local.retention.bytes"+most)
 		p.Upload("a=1")
 		r.Sleep(2 * time.Hour)
-		rig.Equal(r, "offsets", p.Log().Offsets(), tiering.Offsets{Uploaded: 1, End: 1})
+		rig.Equal(r, "offsets", p.Log().Offsets(), tiering.Offsets{Uploaded: 1, Stable: 1, End: 1})
 	})
 }
 
@@ -84,7 +84,7 @@ func TestLocalRetentionBytesKeepsTheNewestSegments(t *testing.T) {
 		p := r.Topic("t", "segment.bytes=1000", "local.retention.bytes=2500")
 		want := fill(p, 10, 920)
 		p.Flush()
-		rig.Equal(r, "offsets", p.Log().Offsets(), tiering.Offsets{LocalStart: 7, Uploaded: 10, End: 10})
+		rig.Equal(r, "offsets", p.Log().Offsets(), tiering.Offsets{LocalStart: 7, Uploaded: 10, Stable: 10, End: 10})
 		p.Want(want...)
 	})
 }

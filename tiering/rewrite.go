@@ -11,6 +11,7 @@ import (
 
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/vfs"
+	"github.com/firnlog/firn/tiering/internal/producers"
 )
 
 // scratchBufferBytes gathers small batches into one write or read.
@@ -23,6 +24,9 @@ type Rewrite struct {
 	inputs  []Segment
 	outputs []Segment
 	objects shipment
+	// producers and straddling find the aborts that a cut between two outputs divides.
+	producers  producers.Table
+	straddling []Aborted
 
 	// These belong to the output that is being written, if there is one.
 	draft     *draft
@@ -65,7 +69,9 @@ func (r *Rewrite) emit(ctx context.Context, b record.Batch) error {
 			return err
 		}
 	}
-	r.draft.add(b)
+	if err := r.draft.add(b, &r.producers); err != nil {
+		return err
+	}
 	_, err := r.writer.Write(b)
 	return err
 }
@@ -123,7 +129,7 @@ func (r *Rewrite) upload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.outputs = append(r.outputs, s)
+	r.outputs, r.straddling = append(r.outputs, s), append(r.straddling, d.straddling...)
 	return r.dropScratch()
 }
 

@@ -30,7 +30,8 @@ type Segment struct {
 	FirstAppend  int64 `json:"first_append"`
 	LastAppend   int64 `json:"last_append"`
 
-	Keys *KeyIndex `json:"keys,omitempty"`
+	Transactions Transactions `json:"transactions,omitzero"`
+	Keys         *KeyIndex    `json:"keys,omitempty"`
 }
 
 // A KeyIndex describes a segment's companion object. Tiering stores and deletes

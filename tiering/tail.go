@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/topicconfig"
@@ -72,6 +73,7 @@ func (t Tail) Commit(ctx context.Context, r *Rewrite, progress func(*Compaction)
 		if r == nil {
 			return nil
 		}
+		m.Aborted = slices.Concat(m.Aborted, r.straddling)
 		return m.replace(r.inputs, r.outputs)
 	})
 	if r != nil {

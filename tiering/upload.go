@@ -25,8 +25,9 @@ const (
 // An upload is one object's journey from the head into the manifest.
 type upload struct {
 	shipment
-	spans     []*localstore.Span
-	producers producers.Snapshot // at its end
+	spans      []*localstore.Span
+	producers  producers.Snapshot // at its end
+	straddling []Aborted
 
 	written chan struct{} // closed once the fields below are set
 	segment Segment
@@ -80,7 +81,7 @@ func (l *Log) uploadBelow(ctx context.Context, end int64) error {
 		if u.err != nil {
 			return u.err
 		}
-		if err := l.commit(ctx, func(m *Manifest) error { return m.extend(u.segment, u.producers) }); err != nil {
+		if err := l.commit(ctx, func(m *Manifest) error { return m.extend(u.segment, u.producers, u.straddling) }); err != nil {
 			return err
 		}
 		u.done(true)
@@ -138,10 +139,11 @@ func (l *Log) draftUpload(u *upload, from int64, state *producers.Table) (*draft
 		if b.BaseOffset() != d.End {
 			return nil, format.Corruptf("the head has a batch at offset %d where %d should be", b.BaseOffset(), d.End)
 		}
-		d.add(b)
-		state.Apply(b, whole.LastAppend)
+		if err := d.add(b, state); err != nil {
+			return nil, err
+		}
 	}
-	u.producers = state.Snapshot(d.End)
+	u.producers, u.straddling = state.Snapshot(d.End), d.straddling
 	return d, nil
 }
 

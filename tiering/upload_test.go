@@ -20,7 +20,7 @@ func TestTheBucketAloneIsEnough(t *testing.T) {
 		r.Must(err)
 
 		r.Restore()
-		rig.Equal(r, "offsets", p.Log().Offsets(), tiering.Offsets{Start: 0, LocalStart: 1000, Uploaded: 1000, End: 1000})
+		rig.Equal(r, "offsets", p.Log().Offsets(), tiering.Offsets{Start: 0, LocalStart: 1000, Uploaded: 1000, Stable: 1000, End: 1000})
 		rig.Equal(r, "retention.ms", p.Log().Config().RetentionMs, -1)
 		p.Want(append(want, fill(p, 1, 10)...)...)
 		if next, err := r.Store.NextProducerID(r.Context()); err != nil || next <= id {
@@ -83,11 +83,11 @@ func TestTheManifestStopsBeforeAFailedUploadUntilRetentionPassesIt(t *testing.T)
 		if len(r.Requests(putAt(2))) == 0 {
 			r.T.Fatal("the third segment was never sent")
 		}
-		rig.Equal(r, "offsets", p.Log().Offsets(), tiering.Offsets{LocalStart: 1, Uploaded: 1, End: 3})
+		rig.Equal(r, "offsets", p.Log().Offsets(), tiering.Offsets{LocalStart: 1, Uploaded: 1, Stable: 3, End: 3})
 		p.Want(want...)
 
 		r.Sleep(41 * time.Minute)
-		rig.Equal(r, "offsets", p.Log().Offsets(), tiering.Offsets{Start: 2, LocalStart: 3, Uploaded: 3, End: 3})
+		rig.Equal(r, "offsets", p.Log().Offsets(), tiering.Offsets{Start: 2, LocalStart: 3, Uploaded: 3, Stable: 3, End: 3})
 		p.Want(want[2])
 		r.Sleep(6 * time.Minute)
 		p.WantTidy()

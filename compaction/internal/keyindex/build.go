@@ -32,6 +32,7 @@ type Built struct {
 // of records.
 func Build(secret Secret, base, end, records int64, batches iter.Seq2[record.Batch, error]) (Built, error) {
 	var built Built
+	var authors authors
 	entries := make([]Entry, 0, records)
 	for b, err := range batches {
 		if err != nil {
@@ -40,9 +41,14 @@ func Build(secret Secret, base, end, records int64, batches iter.Seq2[record.Bat
 		if b.Control() {
 			continue // a marker's key is its type, and looks like a small integer
 		}
+		var flags uint64
+		if b.Transactional() {
+			flags = transactionalFlag
+			authors.add(b)
+		}
 		err = b.Each(func(r record.Record) bool {
 			if r.Key != nil {
-				entries = append(entries, built.note(secret.Digest(r.Key), r))
+				entries = append(entries, built.note(secret.Digest(r.Key), r, flags))
 			}
 			return true
 		})
@@ -52,14 +58,14 @@ func Build(secret Secret, base, end, records int64, batches iter.Seq2[record.Bat
 	}
 	sortEntries(entries, 56)
 	built.Entries = int64(len(entries))
-	built.Data, built.HeadBytes = encode(entries, base, end)
+	built.Data, built.HeadBytes = encode(entries, authors, base, end)
 	return built, nil
 }
 
-func (b *Built) note(d Digest, r record.Record) Entry {
-	e := Entry{d, uint64(r.Offset) << 1}
+func (b *Built) note(d Digest, r record.Record, flags uint64) Entry {
+	e := Entry{d, uint64(r.Offset)<<flagBits | flags}
 	if r.Value == nil {
-		e.mark |= 1
+		e.mark |= tombstoneFlag
 		if b.Tombstones == nil {
 			b.Tombstones = &[2]int64{r.Offset}
 		}
@@ -68,11 +74,33 @@ func (b *Built) note(d Digest, r record.Record) Entry {
 	return e
 }
 
-func encode(entries []Entry, base, end int64) (data []byte, headBytes int64) {
+// authors says whose the transactional records are, in runs of offsets.
+type authors struct {
+	starts, ids []int64
+	greatest    int64
+}
+
+func (a *authors) add(b record.Batch) {
+	if n := len(a.ids); n == 0 || a.ids[n-1] != b.ProducerID() {
+		a.starts, a.ids, a.greatest = append(a.starts, b.BaseOffset()), append(a.ids, b.ProducerID()), max(a.greatest, b.ProducerID())
+	}
+}
+
+func (a *authors) of(offset int64) int64 {
+	next, _ := slices.BinarySearch(a.starts, offset+1)
+	return a.ids[next-1]
+}
+
+func uvarintSize(n int64) int { return (bits.Len64(uint64(n)|1) + 6) / 7 }
+
+func encode(entries []Entry, authors authors, base, end int64) (data []byte, headBytes int64) {
 	pages := (len(entries) + pageEntries - 1) / pageEntries
 	head := lengthSize + format.Overhead + offsetsSize + pages*pageRefSize
-	markSize := (bits.Len64(uint64(end-base)<<1) + 6) / 7
-	data = make([]byte, head, head+len(entries)*(digestSize+markSize))
+	entrySize := digestSize + uvarintSize((end-base)<<flagBits)
+	if len(authors.ids) > 0 {
+		entrySize += uvarintSize(authors.greatest)
+	}
+	data = make([]byte, head, head+len(entries)*entrySize)
 
 	directory := binary.BigEndian.AppendUint64(nil, uint64(base))
 	directory = binary.BigEndian.AppendUint64(directory, uint64(end))
@@ -81,7 +109,10 @@ func encode(entries []Entry, base, end int64) (data []byte, headBytes int64) {
 		for _, e := range page {
 			data = binary.BigEndian.AppendUint64(data, e.Hi)
 			data = binary.BigEndian.AppendUint64(data, e.Lo)
-			data = binary.AppendUvarint(data, e.mark-uint64(base)<<1)
+			data = binary.AppendUvarint(data, e.mark-uint64(base)<<flagBits)
+			if e.mark&transactionalFlag != 0 {
+				data = binary.AppendUvarint(data, uint64(authors.of(e.Offset())))
+			}
 		}
 		directory = binary.BigEndian.AppendUint64(directory, page[0].Hi)
 		directory = binary.BigEndian.AppendUint32(directory, uint32(len(data)-head))

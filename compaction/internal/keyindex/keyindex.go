@@ -10,7 +10,9 @@
 //
 // A page holds up to 512 entries:
 //
-//	digest (16 bytes) | uvarint of (offset - base) << 1 | tombstone
+//	digest (16 bytes) | mark (uvarint) | producer id (uvarint), if transactional
+//
+// The mark is (offset - base) << 2 | transactional << 1 | tombstone.
 //
 // Digests are uniform, so a few keys touch a few pages, and a range of digests
 // is the same share of every index.
@@ -56,14 +58,20 @@ func (s *Secret) Digest(key []byte) Digest {
 // An Entry is one record.
 type Entry struct {
 	Digest
-	mark uint64 // offset << 1 | tombstone
+	mark uint64 // offset << flagBits | flags
 }
+
+const (
+	tombstoneFlag = 1 << iota
+	transactionalFlag
+	flagBits = iota
+)
 
 // EntryBytes is the size of an Entry in memory.
 const EntryBytes = 24
 
 // Offset returns the record's offset.
-func (e Entry) Offset() int64 { return int64(e.mark >> 1) }
+func (e Entry) Offset() int64 { return int64(e.mark >> flagBits) }
 
 // Tombstone reports whether the record's value is null.
-func (e Entry) Tombstone() bool { return e.mark&1 != 0 }
+func (e Entry) Tombstone() bool { return e.mark&tombstoneFlag != 0 }

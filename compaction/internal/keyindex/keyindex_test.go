@@ -58,7 +58,7 @@ func TestAScanGivesTheRecordsOfItsRangeInOrder(t *testing.T) {
 		var want []Entry
 		for i := range n {
 			if d := secret.Digest([]byte(key(i))); min(a, b) <= d.Hi && d.Hi <= max(a, b) {
-				want = append(want, Entry{d, uint64(base+int64(i))<<1 | uint64(i%3/2)})
+				want = append(want, Entry{d, uint64(base+int64(i))<<flagBits | uint64(i%3/2)})
 			}
 		}
 		slices.SortStableFunc(want, func(x, y Entry) int { return x.Compare(y.Digest) })

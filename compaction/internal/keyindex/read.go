@@ -37,6 +37,9 @@ func Check(head []byte, base, end int64) error {
 
 // An Index reads pages as they are wanted.
 type Index struct {
+	// Aborted, if set, says which transactional records Scan leaves out.
+	Aborted func(producerID, offset int64) bool
+
 	head    []byte
 	refs    []byte
 	pagesAt int64
@@ -49,7 +52,7 @@ type Index struct {
 func Open(head []byte, readAt func(p []byte, position int64) error) Index {
 	pagesAt := lengthSize + binary.BigEndian.Uint32(head)
 	directory := format.Payload(head[lengthSize:pagesAt])
-	return Index{head, directory[offsetsSize:], int64(pagesAt), int64(binary.BigEndian.Uint64(directory)), readAt}
+	return Index{nil, head, directory[offsetsSize:], int64(pagesAt), int64(binary.BigEndian.Uint64(directory)), readAt}
 }
 
 func (x Index) pages() int { return len(x.refs) / pageRefSize }
@@ -125,13 +128,20 @@ func (x Index) decode(entries []Entry, page int, data []byte, lo, hi uint64) ([]
 	}
 	for len(data) > 0 {
 		mark, n := binary.Uvarint(data[min(digestSize, len(data)):])
+		var producerID uint64
+		size := digestSize + n
+		if n > 0 && mark&transactionalFlag != 0 {
+			producerID, n = binary.Uvarint(data[size:])
+			size += n
+		}
 		if n <= 0 {
 			return nil, format.Corruptf("page %d of a key index is cut short", page)
 		}
-		if d := (Digest{binary.BigEndian.Uint64(data), binary.BigEndian.Uint64(data[8:])}); lo <= d.Hi && d.Hi <= hi {
-			entries = append(entries, Entry{d, mark + uint64(x.base)<<1})
+		e := Entry{Digest{binary.BigEndian.Uint64(data), binary.BigEndian.Uint64(data[8:])}, mark + uint64(x.base)<<flagBits}
+		if lo <= e.Hi && e.Hi <= hi && (mark&transactionalFlag == 0 || x.Aborted == nil || !x.Aborted(int64(producerID), e.Offset())) {
+			entries = append(entries, e)
 		}
-		data = data[digestSize+n:]
+		data = data[size:]
 	}
 	return entries, nil
 }

@@ -109,17 +109,24 @@ func (p Partition) Compact() compaction.Result {
 }
 
 // Fetch reads once, like a fetch that waits for half a second.
-func (p Partition) Fetch(offset int64, maxBytes int) (batches []record.Batch, err error) {
+func (p Partition) Fetch(offset int64, maxBytes int) ([]record.Batch, error) {
+	batches, _, err := p.fetch(p.Log().Read, offset, maxBytes)
+	return batches, err
+}
+
+type reader func(offset int64, maxBytes int, minOne bool) (tiering.Records, error)
+
+func (p Partition) fetch(read reader, offset int64, maxBytes int) (batches []record.Batch, aborted []tiering.Aborted, err error) {
 	l, changed, timeout := p.Log(), make(chan struct{}, 1), time.After(500*time.Millisecond)
 	l.Watch(changed)
 	defer l.Unwatch(changed)
-	records, err := l.Read(offset, maxBytes, true)
+	records, err := read(offset, maxBytes, true)
 	for err == nil && records.Len() == 0 {
 		select {
 		case <-changed:
-			records, err = l.Read(offset, maxBytes, true)
+			records, err = read(offset, maxBytes, true)
 		case <-timeout:
-			return nil, nil
+			return nil, nil, nil
 		}
 	}
 	defer records.Release()
@@ -133,7 +140,7 @@ func (p Partition) Fetch(offset int64, maxBytes int) (batches []record.Batch, er
 			batches, err = append(batches, b), b.Verify()
 		}
 	}
-	return batches, err
+	return batches, records.Aborted, err
 }
 
 // Batches fetches from an offset to the log's end.
@@ -155,16 +162,7 @@ func (p Partition) Batches(offset int64, maxBytes int) (all []record.Batch) {
 func (p Partition) Consume(offset int64, maxBytes int) (records []string) {
 	p.r.T.Helper()
 	for _, b := range p.Batches(offset, maxBytes) {
-		p.r.Must(b.Each(func(r record.Record) bool {
-			text := fmt.Sprintf("%d:%s", r.Offset, r.Key)
-			if r.Value != nil {
-				text += "=" + string(r.Value)
-			}
-			if r.Offset >= offset {
-				records, offset = append(records, text), r.Offset+1
-			}
-			return true
-		}))
+		records, offset = append(records, p.texts(b, offset)...), b.NextOffset()
 	}
 	return records
 }

@@ -7,6 +7,11 @@
 //
 //	next offset (int64) | end position (int64) | max timestamp (int64) | CRC-32C (uint32)
 //
+// and then, to its end, the aborted transactions that have both a record and
+// their marker in the object, by marker:
+//
+//	producer id (int64) | first offset in the object (int64) | marker's offset (int64)
+//
 // A block is whole batches, so one ranged GET of it can be checked and served.
 // Its checksum also covers the offsets and epochs that a batch's own does not.
 package segfile
@@ -17,12 +22,14 @@ import (
 
 	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/tiering/internal/producers"
 )
 
 const (
 	magic      = "FSEG"
 	countSize  = 4
 	entrySize  = 28
+	abortSize  = 24
 	lengthSize = 4
 
 	minBlockBytes = 1 << 10
@@ -32,7 +39,7 @@ const (
 
 // A Layout sizes the parts of objects.
 type Layout struct {
-	// BatchBytes is the room for batches, once the footer has had its share.
+	// BatchBytes is the room for batches, once the list of blocks has had its share.
 	BatchBytes int64
 	blockBytes int64
 }
@@ -65,6 +72,7 @@ func (b Block) Verify(data []byte) error {
 type Builder struct {
 	blockBytes int64
 	blocks     []Block
+	aborted    []byte
 }
 
 // NewBuilder returns the builder of an empty object.
@@ -84,6 +92,13 @@ func (w *Builder) Add(b record.Batch) {
 	block.checksum = format.ExtendChecksum(block.checksum, b)
 }
 
+// AddAborted notes the transaction that the last batch aborted.
+func (w *Builder) AddAborted(s producers.Span) {
+	for _, field := range [...]int64{s.ProducerID, s.First, s.Marker} {
+		w.aborted = binary.BigEndian.AppendUint64(w.aborted, uint64(field))
+	}
+}
+
 // Blocks returns the number of blocks so far.
 func (w *Builder) Blocks() int { return len(w.blocks) }
 
@@ -96,7 +111,7 @@ func (w *Builder) Finish() []byte {
 		b = binary.BigEndian.AppendUint64(b, uint64(block.MaxTimestamp))
 		b = binary.BigEndian.AppendUint32(b, block.checksum)
 	}
-	frame := format.Seal(magic, b)
+	frame := format.Seal(magic, append(b, w.aborted...))
 	return binary.BigEndian.AppendUint32(frame, uint32(len(frame)))
 }
 
@@ -116,7 +131,7 @@ func Open(stored []byte, batchBytes, nextOffset int64) (Footer, error) {
 		return nil, err
 	}
 	f := Footer(payload)
-	if len(f) < countSize+entrySize || len(f) != countSize+f.Len()*entrySize {
+	if len(f) < countSize || f.Len() == 0 || len(f) < f.abortsAt() || (len(f)-f.abortsAt())%abortSize != 0 {
 		return nil, format.Corruptf("the footer's blocks do not fill its %d bytes", len(f))
 	}
 	if last := f.Block(f.Len() - 1); last.Position+last.Size != batchBytes || last.NextOffset != nextOffset {
@@ -142,4 +157,20 @@ func (f Footer) Block(i int) Block {
 // Find returns the first block that reaches past offset, or Len.
 func (f Footer) Find(offset int64) int {
 	return sort.Search(f.Len(), func(i int) bool { return f.Block(i).NextOffset > offset })
+}
+
+func (f Footer) abortsAt() int { return countSize + f.Len()*entrySize }
+
+// AppendAborted appends the aborted transactions that begin before below, and
+// whose markers are at or past from.
+func (f Footer) AppendAborted(spans []producers.Span, from, below int64) []producers.Span {
+	list := f[f.abortsAt():]
+	field := func(i, at int) int64 { return int64(binary.BigEndian.Uint64(list[i*abortSize+at:])) }
+	n := len(list) / abortSize
+	for i := sort.Search(n, func(i int) bool { return field(i, 16) >= from }); i < n; i++ {
+		if field(i, 8) < below {
+			spans = append(spans, producers.Span{ProducerID: field(i, 0), First: field(i, 8), Marker: field(i, 16)})
+		}
+	}
+	return spans
 }

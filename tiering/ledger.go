@@ -1,0 +1,83 @@
+package tiering
+
+import (
+	"context"
+	"math"
+
+	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/localstore"
+	"github.com/firnlog/firn/tiering/internal/producers"
+)
+
+// A ledger is all that follows from a log's batches about their producers.
+type ledger struct {
+	producers *producers.Table
+	outcomes  producers.Outcomes
+}
+
+func (g *ledger) apply(b record.Batch, now int64, head func() localstore.Bounds) error {
+	ended, err := g.producers.Apply(b, now)
+	if ended != nil {
+		g.outcomes.Add(*ended, g.producers)
+		g.outcomes.Stable(head().Durable, g.producers) // drops what is synced, whether or not anyone reads
+	}
+	return err
+}
+
+// replay derives the ledger at the head's durable end from the manifest and the
+// batches that follow it. The caller holds the appender's lock, or the only
+// reference to the log.
+func (l *Log) replay() error {
+	for {
+		m := l.manifest.Load()
+		g, err := l.replayAfter(m)
+		if m != l.manifest.Load() {
+			continue // what it read may have been evicted
+		}
+		if err != nil {
+			return err
+		}
+		a := &l.appender
+		if a.producers != nil {
+			g.producers.ExpectAll(a.producers)
+		}
+		g.producers.Expire(l.node.producerHorizon())
+		a.ledger = g
+		a.undecided.Store(true)
+		return nil
+	}
+}
+
+func (l *Log) replayAfter(m *Manifest) (ledger, error) {
+	g := ledger{producers.Restore(m.Producers), producers.Outcomes{From: m.End}}
+	for _, s := range l.unuploaded(m, math.MaxInt64) {
+		for b, err := range l.headBatches(s.Base, s.End) {
+			if err == nil {
+				err = g.apply(b, s.LastAppend, l.head.Bounds)
+			}
+			if err != nil {
+				return g, err
+			}
+		}
+	}
+	return g, nil
+}
+
+// repair cuts the head back to what is durable after a failed write or sync,
+// and makes the ledger forget what was cut.
+func (l *Log) repair(context.Context) (int64, error) {
+	a := &l.appender
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.cut = true
+	if err := l.head.Repair(); err != nil {
+		return 0, err
+	}
+	if err := l.replay(); err != nil {
+		return 0, err
+	}
+	a.cut = false
+	l.logger.Warn("the head was cut back to its last sync after a disk error", "end", l.head.Bounds().Durable)
+	return clock.Never, nil
+}
