@@ -25,7 +25,6 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/firnlog/firn/compaction/internal/keyindex"
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/task"
@@ -105,16 +104,7 @@ func New(c Config) *Compactor {
 func (c *Compactor) Index(ctx context.Context, topic *catalog.Topic, s tiering.Segment, batches iter.Seq2[record.Batch, error],
 	put func([]byte, tiering.KeyIndex) error,
 ) error {
-	_, release, err := c.resources.builds.take(ctx, s.Records*keyindex.BuildBytes)
-	if err != nil {
-		return err
-	}
-	defer release()
-	built, err := keyindex.Build(keyindex.Secret(topic.Secret), s.Base, s.End, s.Records, batches)
-	if err != nil {
-		return err
-	}
-	return put(built.Data, tiering.KeyIndex{HeadBytes: built.HeadBytes, Entries: built.Entries, Tombstones: built.Tombstones})
+	return c.resources.builds.index(ctx, topic, s, batches, put)
 }
 
 // Wake has the compactor look at a log that has opened, changed or ended.

@@ -225,3 +225,18 @@ func TestCompactEndsWithItsTopic(t *testing.T) {
 		r.Sleep(time.Second)
 	})
 }
+
+func TestIndexingAColdSegmentHoldsUpNoUpload(t *testing.T) {
+	run(t, func(r *rig.Rig) {
+		r.Compaction.MemoryBytes, r.Config.EvictUploaded = 1<<10, true
+		r.Start()
+		cold, hot := r.Topic("cold"), onDemand(r, "segment.ms=1")
+		cold.Upload(keys(0, 100, "v")...)
+		r.Hold(segmentReads)
+		cold.Configure("cleanup.policy=compact")
+		r.Sleep(time.Second)
+		hot.Produce("a=1")
+		r.Sleep(time.Second)
+		rig.Equal(r, "uploaded", hot.Manifest().End, 1)
+	})
+}

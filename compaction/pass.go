@@ -95,12 +95,12 @@ func (j *job) pass(ctx context.Context, began tiering.Tail, a agenda) error {
 
 func (j *job) reindex(ctx context.Context, tail tiering.Tail, segments []tiering.Segment) error {
 	return inOrder(ctx, len(segments), j.rewriters, func(ctx context.Context, i int) (struct{}, error) {
-		// Waiting comes first, since uploads need the memory that indexing holds.
 		s := segments[i]
 		if err := j.read(ctx, s.Bytes); err != nil {
 			return struct{}{}, err
 		}
-		return struct{}{}, tail.Reindex(ctx, s, tail.Batches(ctx, s))
+		// It holds memory while it downloads, so not the memory that uploads need.
+		return struct{}{}, unlessTrimmed(tail, s, tail.Reindex(ctx, s, j.tables.index))
 	}, func(i int, _ struct{}) error {
 		j.progress(Progress{stageIndex, i + 1, len(segments)})
 		return nil
@@ -122,7 +122,7 @@ func (j *job) plan(ctx context.Context, tail tiering.Tail, segments []tiering.Se
 	p.scan = func(ctx context.Context, s tiering.Segment, lo, hi uint64, want func(lo, hi uint64) bool, fn func([]keyindex.Entry) error) error {
 		aborted, err := abortedIn(ctx, tail, s)
 		if err != nil {
-			return err
+			return unlessTrimmed(tail, s, err)
 		}
 		head, err := tail.IndexHead(ctx, s, func(head []byte) error { return keyindex.Check(head, s.Base, s.End) })
 		if err == nil {
@@ -138,7 +138,7 @@ func (j *job) plan(ctx context.Context, tail tiering.Tail, segments []tiering.Se
 		if errors.Is(err, format.ErrCorrupt) {
 			return &indexError{s, fmt.Errorf("the key index of segment %s: %w", s.Name, err)}
 		}
-		return err
+		return unlessTrimmed(tail, s, err)
 	}
 
 	bytes, release, err := j.tables.take(ctx, latestBytes(min(countEntries(p.dirty), math.MaxInt32)))

@@ -2,6 +2,7 @@ package compaction
 
 import (
 	"context"
+	"iter"
 	"log/slog"
 	"math"
 
@@ -10,7 +11,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/firnlog/firn/compaction/internal/keyindex"
+	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/telemetry"
+	"github.com/firnlog/firn/tiering"
 )
 
 const (
@@ -76,6 +80,22 @@ func newPool(size int64) pool { return pool{size, semaphore.NewWeighted(size)} }
 func (p pool) take(ctx context.Context, n int64) (granted int64, release func(), err error) {
 	n = min(n, p.size)
 	return n, func() { p.free.Release(n) }, p.free.Acquire(ctx, n)
+}
+
+// index is a tiering.Indexer that works in the pool's memory.
+func (p pool) index(ctx context.Context, topic *catalog.Topic, s tiering.Segment, batches iter.Seq2[record.Batch, error],
+	put func([]byte, tiering.KeyIndex) error,
+) error {
+	_, release, err := p.take(ctx, s.Records*keyindex.BuildBytes)
+	if err != nil {
+		return err
+	}
+	defer release()
+	built, err := keyindex.Build(keyindex.Secret(topic.Secret), s.Base, s.End, s.Records, batches)
+	if err != nil {
+		return err
+	}
+	return put(built.Data, tiering.KeyIndex{HeadBytes: built.HeadBytes, Entries: built.Entries, Tombstones: built.Tombstones})
 }
 
 // A throttle bounds the bytes that all jobs read and write. The zero one does not.

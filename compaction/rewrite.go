@@ -2,6 +2,7 @@ package compaction
 
 import (
 	"context"
+	"errors"
 
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/tiering"
@@ -46,12 +47,12 @@ func (j *job) execute(ctx context.Context, tail tiering.Tail, stage string, step
 }
 
 func (j *job) copySurvivors(ctx context.Context, tail tiering.Tail, s tiering.Segment, f *filter, emit func(record.Batch) error) error {
-	if err := f.begin(ctx, s); err != nil {
-		return err
+	if err := f.begin(ctx, s); err != nil || tail.Trimmed(s) {
+		return unlessTrimmed(tail, s, err)
 	}
 	for b, err := range tail.Batches(ctx, s) {
-		if err != nil {
-			return err
+		if err != nil || tail.Trimmed(s) {
+			return unlessTrimmed(tail, s, err)
 		}
 		left, err := f.apply(b)
 		if err != nil {
@@ -68,6 +69,14 @@ func (j *job) copySurvivors(ctx context.Context, tail tiering.Tail, s tiering.Se
 	}
 	j.metrics.read.Add(ctx, s.Bytes)
 	return nil
+}
+
+// unlessTrimmed drops the error of work on a segment that no longer matters.
+func unlessTrimmed(tail tiering.Tail, s tiering.Segment, err error) error {
+	if errors.Is(err, tiering.ErrStale) && tail.Trimmed(s) {
+		return nil
+	}
+	return err
 }
 
 func (j *job) count(ctx context.Context, s step, outputs []tiering.Segment) {

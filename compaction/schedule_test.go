@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -148,5 +149,37 @@ func TestCompactAndDeleteBothApply(t *testing.T) {
 		r.Sleep(31 * time.Second)
 		p.Want("2:a=2")
 		p.WantTidy()
+	})
+}
+
+func TestRetentionAtTheOldEndDoesNotUndoEveryPass(t *testing.T) {
+	run(t, func(r *rig.Rig) {
+		r.Config.ObjectBytes, r.Config.EvictUploaded, r.Compaction.BytesPerSecond = 12<<10, true, 60<<10
+		r.Start()
+		p := onDemand(r, "cleanup.policy=compact,delete", "retention.ms=60000")
+		for second := range 150 {
+			if second == 70 {
+				p.Configure("max.compaction.lag.ms=20000")
+			}
+			p.Upload("hot=1", fmt.Sprintf("k%d=%s", second, strings.Repeat("v", 10_000)))
+			r.Sleep(time.Second)
+		}
+		copies := slices.DeleteFunc(p.All(), func(text string) bool { return !strings.HasSuffix(text, ":hot=1") })
+		if len(copies) > 30 {
+			r.T.Errorf("%d copies of the hot key remain", len(copies))
+		}
+	})
+}
+
+func TestAJoinNeverCrossesTheCleanOffset(t *testing.T) {
+	run(t, func(r *rig.Rig) {
+		r.Start()
+		p := onDemand(r)
+		p.Produce("a=1")
+		p.Compact()
+		for _, text := range keys(0, 20, "v") {
+			p.Upload(text)
+		}
+		rig.Equal(r, "end of the first segment", p.Manifest().Segments[0].End, 1)
 	})
 }

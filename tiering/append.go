@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/localstore"
 	"github.com/firnlog/firn/tiering/internal/producers"
@@ -23,6 +24,7 @@ type appender struct {
 	mu sync.Mutex
 	ledger
 	refusal error // of all appends from now on
+	damage  error // in the head, which keeps all after it from the bucket
 	cut     bool  // the head has been cut, and the ledger does not know yet
 }
 
@@ -109,11 +111,9 @@ func (l *Log) append(ctx context.Context, b record.Batch, now, since int64) (App
 	a := &l.appender
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	switch {
-	case a.refusal != nil:
-		return Appended{}, a.refusal
-	case a.cut:
-		return Appended{}, fmt.Errorf("%w: %s is being repaired", ErrStorage, l.name)
+	if err := a.unable(l.name); err != nil {
+		a.producers.Expect(b, now)
+		return Appended{}, err
 	}
 	earlier, resent, err := a.producers.Check(b)
 	if err == nil {
@@ -136,6 +136,7 @@ func (l *Log) append(ctx context.Context, b record.Batch, now, since int64) (App
 	commit, err := l.head.Append(b)
 	if err != nil {
 		a.producers.Expect(b, now)
+		l.node.disk.noteFailure(err)
 		return Appended{}, l.explain(fmt.Errorf("%w: %w", ErrStorage, err))
 	}
 	return appended(b, b.BaseOffset(), b.MaxTimestamp(), commit), a.apply(b, now, l.head.Bounds)
@@ -146,6 +147,19 @@ func appended(b record.Batch, offset, timestamp int64, commit *localstore.Commit
 		timestamp = -1
 	}
 	return Appended{Offset: offset, LogAppendTime: timestamp, commit: commit}
+}
+
+// unable says why no batch can be taken now. The caller holds the lock.
+func (a *appender) unable(name string) error {
+	switch {
+	case a.refusal != nil:
+		return a.refusal
+	case a.damage != nil:
+		return fmt.Errorf("%w: %s takes no more records, since it cannot upload them: %s", ErrStorage, name, a.damage.Error())
+	case a.cut:
+		return fmt.Errorf("%w: %s is being repaired", ErrStorage, name)
+	}
+	return nil
 }
 
 // continues reports whether b is part of a transaction that is open here.
@@ -160,6 +174,16 @@ func (a *appender) refuse(err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.refusal = err
+}
+
+// noteUpload refuses appends while the uploader is stuck on damage. They would
+// never reach the bucket, and in the end take every log's disk budget.
+func (a *appender) noteUpload(err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err == nil || errors.Is(err, format.ErrCorrupt) {
+		a.damage = err
+	}
 }
 
 func (a *appender) snapshot(below int64) producers.Snapshot {

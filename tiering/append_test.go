@@ -220,3 +220,18 @@ func TestABatchThatCanNeverFitTheBudgetIsRefusedAtOnce(t *testing.T) {
 		r.MustFail(err, record.ErrTooLarge, "local.disk.bytes")
 	})
 }
+
+func TestADiskThatSomethingElseHasFilledIsRelieved(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t", "segment.bytes=20000")
+		want := fill(p, 200, 1000)
+		p.Flush()
+		r.Disk.SetCapacity(r.Disk.Used())
+		_, err := p.TrySend(from(0, 0, "a=1"))
+		r.MustFail(err, tiering.ErrStorage)
+		r.Sleep(time.Minute)
+		p.Send(from(0, 0, "a=1"))
+		p.Want(append(want, "200:a=1")...)
+	})
+}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"golang.org/x/sync/semaphore"
 
@@ -29,6 +30,7 @@ type budget struct {
 
 	reserved atomic.Int64 // for writes under way, and scratch files
 	wanted   atomic.Int64 // by those who wait
+	overrun  atomic.Bool  // the disk is full, whatever the budget says
 	checkAt  atomic.Int64 // the use at which relief is next worth a run
 
 	mu    sync.Mutex
@@ -142,13 +144,26 @@ func (b *budget) uploaded() {
 	}
 }
 
+// noteFailure makes room if a write failed because something else has filled the disk.
+func (b *budget) noteFailure(err error) {
+	if errors.Is(err, syscall.ENOSPC) {
+		b.overrun.Store(true)
+		b.relief.Wake()
+	}
+}
+
 func (b *budget) excess() int64 { return b.used() + b.wanted.Load() - b.comfortable() }
 
 // relieve evicts uploaded segments, the oldest of all logs first. If that and
 // the uploads under way will not do, it closes the largest open segments.
 func (b *budget) relieve(context.Context) (int64, error) {
 	defer func() { b.checkAt.Store(max(b.comfortable(), b.used()+b.limit/64)) }()
-	if b.excess() <= 0 {
+	ceiling := b.limit
+	if b.overrun.Swap(false) {
+		ceiling = b.used() / 2
+	}
+	excess := func() int64 { return max(b.excess(), b.used()-ceiling) }
+	if excess() <= 0 {
 		return clock.Never, nil
 	}
 	type candidate struct {
@@ -157,10 +172,12 @@ func (b *budget) relieve(context.Context) (int64, error) {
 	}
 	var uploaded, open []candidate
 	var leaving int64
+	var errs []error
 	for _, l := range b.logs() {
 		if l.Err() != nil {
 			continue
 		}
+		errs = append(errs, l.evictBelow(0))
 		end, stuck := l.manifest.Load().End, l.chores.upload.Err() != nil
 		for _, s := range l.head.Segments() {
 			switch {
@@ -175,16 +192,15 @@ func (b *budget) relieve(context.Context) (int64, error) {
 		}
 	}
 
-	var errs []error
 	slices.SortStableFunc(uploaded, func(x, y candidate) int { return cmp.Compare(x.LastAppend, y.LastAppend) })
 	for _, c := range uploaded {
-		if b.excess() > 0 {
+		if excess() > 0 {
 			errs = append(errs, c.log.evictBelow(c.End))
 		}
 	}
 	slices.SortFunc(open, func(x, y candidate) int { return cmp.Compare(y.Bytes, x.Bytes) })
 	for _, c := range open {
-		if b.excess() > leaving {
+		if excess() > leaving {
 			errs = append(errs, c.log.head.Roll())
 			leaving += c.Bytes
 		}

@@ -85,7 +85,7 @@ func (s *shipment) putSegment(ctx context.Context, d *draft, body []sized, batch
 	})
 	if batches != nil && s.log.node.Indexer != nil {
 		group.Go(func() (err error) {
-			if segment.Keys, err = s.putIndex(ctx, d.Segment, batches); err != nil && ctx.Err() == nil {
+			if segment.Keys, err = s.putIndex(ctx, s.log.node.Indexer, d.Segment, batches); err != nil && ctx.Err() == nil {
 				s.log.logger.Warn("a segment was stored without its key index", "base", d.Base, "error", err)
 			}
 			return nil
@@ -95,9 +95,9 @@ func (s *shipment) putSegment(ctx context.Context, d *draft, body []sized, batch
 	return segment, err
 }
 
-func (s *shipment) putIndex(ctx context.Context, segment Segment, batches iter.Seq2[record.Batch, error]) (*KeyIndex, error) {
+func (s *shipment) putIndex(ctx context.Context, indexer Indexer, segment Segment, batches iter.Seq2[record.Batch, error]) (*KeyIndex, error) {
 	var index KeyIndex
-	err := s.log.node.Indexer(ctx, s.log.Topic(), segment, batches, func(data []byte, summary KeyIndex) (err error) {
+	err := indexer(ctx, s.log.Topic(), segment, batches, func(data []byte, summary KeyIndex) (err error) {
 		index = summary
 		index.Bytes = int64(len(data))
 		index.Name, err = s.put(ctx, segment.Base, indexSuffix, objectstore.Bytes(data))

@@ -62,8 +62,13 @@ func (m *Manifest) extend(s Segment, state producers.Snapshot, straddling []Abor
 	return nil
 }
 
-// replace puts outputs in the place of inputs, which are neighbours.
+// replace puts outputs in the place of inputs, which are neighbours. Inputs that
+// have been trimmed do not stop it: retention takes the oldest segments just as
+// a pass does, and could otherwise undo every pass.
 func (m *Manifest) replace(inputs, outputs []Segment) error {
+	if inputs = slices.DeleteFunc(slices.Clone(inputs), func(s Segment) bool { return s.End <= m.Start }); len(inputs) == 0 {
+		return nil
+	}
 	first := m.index(inputs[0])
 	for i, s := range inputs {
 		if first < 0 || m.index(s) != first+i {

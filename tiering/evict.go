@@ -11,7 +11,7 @@ import (
 func (l *Log) evict(context.Context) (int64, error) {
 	m, head := l.view()
 	config, now := l.Config(), clock.Now()
-	outdated := max(m.Start, m.intactFrom)
+	outdated := l.localStart(m, head)
 
 	below, due, bytes := head.Start, clock.Never, head.Bytes
 	for _, s := range l.head.Segments() {
@@ -20,7 +20,7 @@ func (l *Log) evict(context.Context) (int64, error) {
 		}
 		expires := clock.Never
 		if config.LocalRetentionMs >= 0 {
-			expires = clock.Add(extent(s, s.Base).age(), config.LocalRetentionMs)
+			expires = clock.Add(l.extent(s, s.Base).age(), config.LocalRetentionMs)
 		}
 		bytes -= s.Bytes
 		oversized := config.LocalRetentionBytes >= 0 && bytes >= config.LocalRetentionBytes
@@ -31,14 +31,17 @@ func (l *Log) evict(context.Context) (int64, error) {
 		below = s.End
 	}
 	l.appender.forgetAborted(below, m.End)
-	if below == head.Start {
-		return due, nil
-	}
 	return due, l.evictBelow(below)
 }
 
-// evictBelow must be given an offset that a published manifest has reached.
+// evictBelow must be given an offset that a published manifest has reached. It
+// also deletes the files that an earlier call failed to.
 func (l *Log) evictBelow(offset int64) error {
-	defer l.node.disk.signal()
-	return l.head.Evict(offset)
+	before := l.node.dir.Used()
+	err := l.head.Evict(offset)
+	// A signal for nothing would have those who wait ask for relief again, for ever.
+	if l.node.dir.Used() != before {
+		l.node.disk.signal()
+	}
+	return err
 }

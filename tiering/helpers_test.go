@@ -1,6 +1,7 @@
 package tiering_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -49,4 +50,12 @@ func stamped(timestamps ...int64) record.Batch {
 		records = append(records, record.Record{Timestamp: timestamp, Key: []byte("k"), Value: []byte("v")})
 	}
 	return record.Build(record.BuildOptions{Codec: record.Zstd}, records...)
+}
+
+// damageHead overwrites one byte of the segment of t-0 that starts at an offset.
+func damageHead(r *rig.Rig, base, position int64) {
+	file, err := r.Disk.OpenReadWrite(fmt.Sprintf("/data/t-0/%020d.log", base))
+	r.Must(err)
+	_, err = file.WriteAt([]byte{0x7f}, position)
+	r.Must(errors.Join(err, file.Close()))
 }

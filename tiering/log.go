@@ -27,6 +27,9 @@ type Log struct {
 	settings atomic.Pointer[settings]
 	manifest *manifestRegister
 	head     *localstore.Head
+	// distrusted is the offset below which the head has failed a read.
+	distrusted atomic.Int64
+
 	life     lifecycle
 	watchers watchers
 
@@ -69,7 +72,7 @@ type Offsets struct {
 // Offsets returns the log's landmarks.
 func (l *Log) Offsets() Offsets {
 	m, head := l.view()
-	return Offsets{Start: m.Start, LocalStart: localStart(m, head), Uploaded: m.End, Stable: max(l.appender.stable(head.Durable), m.Start), End: head.Durable}
+	return Offsets{Start: m.Start, LocalStart: l.localStart(m, head), Uploaded: m.End, Stable: max(l.appender.stable(head.Durable), m.Start), End: head.Durable}
 }
 
 // LocalBytes returns the size of the batches on this disk.
@@ -88,8 +91,23 @@ func (l *Log) view() (*Manifest, localstore.Bounds) {
 
 // localStart returns the offset from which the head may be read. Below the
 // manifest's end, the manifest wins.
-func localStart(m *Manifest, head localstore.Bounds) int64 {
-	return max(m.Start, m.intactFrom, head.Start)
+func (l *Log) localStart(m *Manifest, head localstore.Bounds) int64 {
+	return max(m.Start, m.intactFrom, head.Start, min(l.distrusted.Load(), m.End))
+}
+
+// distrust gives up the local copy of an uploaded segment if err says that the
+// disk cannot serve it, and reports whether so.
+func (l *Log) distrust(s Segment, err error) bool {
+	if err == nil || errors.Is(err, localstore.ErrEvicted) || errors.Is(err, localstore.ErrClosed) {
+		return false
+	}
+	for old := l.distrusted.Load(); old < s.End; old = l.distrusted.Load() {
+		if l.distrusted.CompareAndSwap(old, s.End) {
+			l.logger.Warn("a local segment cannot be read; the bucket's copy takes its place", "error", err)
+			l.chores.evict.Wake()
+		}
+	}
+	return true
 }
 
 // Flush closes the active segment, and returns once all that was appended

@@ -161,7 +161,7 @@ func (p *partitions) put(id partitionID, topic string, l *Log, err error) {
 	}
 }
 
-// dropDeleted closes the logs, and removes the heads, of topics that c lacks.
+// dropDeleted closes the logs, and removes the heads, of deleted topics.
 func (p *partitions) dropDeleted(c *catalog.Catalog) error {
 	for id, s := range p.all() {
 		if c.TopicByID(id.topic) != nil {
@@ -182,8 +182,7 @@ func (p *partitions) dropDeleted(c *catalog.Catalog) error {
 	}
 	defer p.node.disk.signal()
 	for _, head := range p.node.dir.Heads() {
-		// A head whose own record is damaged has no id, and proves nothing.
-		if !head.TopicID.IsZero() && c.TopicByID(head.TopicID) == nil {
+		if c.IsDeleted(head.TopicID) {
 			if err := p.node.dir.RemoveHead(head.Name); err != nil {
 				return err
 			}
@@ -219,7 +218,7 @@ func (p *partitions) release(ctx context.Context) error {
 		opened[l.name] = true
 	}
 	for _, head := range p.node.dir.Heads() {
-		if !opened[head.Name] && (head.TopicID.IsZero() || c.TopicByID(head.TopicID) != nil) {
+		if !opened[head.Name] && !c.IsDeleted(head.TopicID) {
 			return fmt.Errorf("%s is on the disk, and could not be opened", head.Name)
 		}
 	}

@@ -123,7 +123,7 @@ func (l *Log) read(asked reading) (Records, error) {
 		r.below = l.appender.stable(head.Durable)
 	}
 
-	err := l.fill(&r, m, localStart(m, head))
+	err := l.fill(&r, m, l.localStart(m, head))
 	if r.committed && r.end > 0 && !l.finishAborted(&r, m, offset) {
 		r.Release()
 		return l.read(asked)
@@ -193,6 +193,9 @@ func (l *Log) readHead(r *reading, uploaded []Segment) (err error) {
 	if span != nil {
 		r.add(part{span: span}, int(span.Size()))
 		r.advance(span.End(), footer)
+	}
+	if len(uploaded) > 0 && l.distrust(uploaded[0], err) {
+		return ErrStale
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/internal/format"
+	"github.com/firnlog/firn/internal/testkit/fakebucket"
 	"github.com/firnlog/firn/internal/testkit/rig"
 	"github.com/firnlog/firn/tiering"
 )
@@ -222,5 +223,51 @@ func TestBatchesScansAcrossTheTiers(t *testing.T) {
 			next++
 		}
 		rig.Equal(r, "end", next, 75)
+	})
+}
+
+func TestTheBucketStandsInForADamagedLocalCopy(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t")
+		want := fill(p, 3, 100)
+		p.Flush()
+		damageHead(r, 0, 8) // in the first batch's length
+		p.Want(want...)
+		r.Sleep(0)
+		rig.Equal(r, "bytes on the disk", p.Log().LocalBytes(), 0)
+	})
+}
+
+func TestReadAheadDoesNotHammerAnObjectThatFails(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Config.ObjectBytes = 8 << 10
+		p, _ := coldLog(r, 100, 200)
+		second := p.Manifest().Segments[1]
+		r.Bucket.Remove(p.Prefix() + second.Name)
+		for offset := range second.Base {
+			_, err := p.Fetch(offset, 1)
+			r.Must(err)
+			r.Sleep(time.Millisecond)
+		}
+		r.WantRequests(rig.On(fakebucket.ReadAt, second.Name), 1)
+	})
+}
+
+func TestAPausedConsumerDoesNotStallOthers(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Config.ObjectBytes, r.Config.CacheBytes = 64<<10, 256<<10
+		p, _ := coldLog(r, 200, 1000)
+		// It asks for more blocks than the holding area takes, and reads none.
+		for range 2 {
+			for offset := int64(0); offset < 100; offset += 7 {
+				_, err := p.Log().Read(offset, 0, false)
+				r.Must(err)
+			}
+			r.Sleep(200 * time.Millisecond)
+		}
+		batches, err := p.Fetch(150, 1)
+		r.Must(err)
+		rig.Equal(r, "batches", len(batches), 1)
 	})
 }

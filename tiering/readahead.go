@@ -53,7 +53,7 @@ func (s *streams) advance(from, to int64, bytes int) int64 {
 // readAhead starts the downloads of the given number of bytes from an offset
 // on, through as many segments as that takes.
 func (l *Log) readAhead(m *Manifest, head localstore.Bounds, offset, bytes int64) {
-	cache, local := l.node.cache, localStart(m, head)
+	cache, local := l.node.cache, l.localStart(m, head)
 	bytes = min(bytes, cache.AheadBytes())
 	pieces := maxAheadPieces
 	for _, s := range m.after(offset) {

@@ -18,9 +18,9 @@ func (l *Log) retain(ctx context.Context) (int64, error) {
 	if !config.Delete {
 		return clock.Never, nil
 	}
-	m := l.manifest.Load()
 	closed := l.closedEnd()
-	start, due := expiry(slices.Concat(m.Segments, l.unuploaded(m, math.MaxInt64)), closed, config, clock.Now())
+	m, segments := l.segments()
+	start, due := expiry(segments, closed, config, clock.Now())
 	if start <= m.Start {
 		return due, nil
 	}
@@ -79,13 +79,23 @@ func (l *Log) trim(ctx context.Context, start int64, basis *topicconfig.Config) 
 	})
 }
 
+// segments describes the whole log, across both tiers, without a gap.
+func (l *Log) segments() (*Manifest, []Segment) {
+	for {
+		m := l.manifest.Load()
+		if head := l.unuploaded(m, math.MaxInt64); m == l.manifest.Load() {
+			return m, slices.Concat(m.Segments, head)
+		}
+	}
+}
+
 // unuploaded describes the head segments that reach past m's end, and end at
 // or before an offset.
 func (l *Log) unuploaded(m *Manifest, below int64) []Segment {
 	var segments []Segment
 	for _, s := range l.head.Segments() {
 		if s.End > m.End && s.End <= below {
-			segments = append(segments, extent(s, m.End))
+			segments = append(segments, l.extent(s, m.End))
 		}
 	}
 	return segments

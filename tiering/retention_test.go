@@ -1,11 +1,14 @@
 package tiering_test
 
 import (
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/testkit/rig"
+	"github.com/firnlog/firn/internal/vfs/memfs"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -141,5 +144,39 @@ func TestATrimInsideTheHeadOutlivesTheHead(t *testing.T) {
 		heir.Start()
 		heir.Partition("t").Produce("new=1")
 		heir.Partition("t").Want("2:new=1")
+	})
+}
+
+func TestATrimThatWaitsIsDroppedIfRetentionIsRaised(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t", "retention.ms=60000", "segment.ms=1")
+		p.Upload("a=1")
+		r.Sleep(50 * time.Second)
+		release := r.Hold(manifestPuts)
+		p.Produce("b=2") // whose commit the trim queues behind
+		r.Sleep(20 * time.Second)
+		p.Configure("retention.ms=-1")
+		release()
+		r.Sleep(time.Second)
+		p.Want("0:a=1", "1:b=2")
+	})
+}
+
+func TestAFileThatCouldNotBeDeletedIsTriedAgain(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Config.EvictUploaded = true
+		r.Start()
+		p := r.Topic("t")
+		r.Disk.SetFault(func(op memfs.Op, path string) error {
+			if op == memfs.OpRemove && strings.HasSuffix(path, ".log") {
+				return syscall.EIO
+			}
+			return nil
+		})
+		p.Upload("a=1")
+		r.Disk.SetFault(nil)
+		r.Sleep(time.Minute)
+		rig.Equal(r, "bytes on the disk", r.Metric("firn.disk.used"), 0)
 	})
 }

@@ -45,6 +45,7 @@ func (t Tail) Rewrite(ctx context.Context, inputs []Segment, write func(emit fun
 		err = r.upload(ctx)
 	}
 	if err = errors.Join(err, r.dropScratch()); err != nil {
+		t.log.node.disk.noteFailure(err)
 		r.Close()
 		return nil, err
 	}

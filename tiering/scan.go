@@ -56,6 +56,7 @@ func (l *Log) segmentBatches(ctx context.Context, s Segment, from int64) iter.Se
 		if s.Base >= l.manifest.Load().intactFrom {
 			for b, err := range l.headBatches(from, s.End) {
 				if err != nil {
+					l.distrust(s, err)
 					break // evicted or damaged: the bucket has it too
 				}
 				if !yield(b, nil) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/firnlog/firn/internal/format"
@@ -36,7 +35,7 @@ func (l *Log) SeekTime(ctx context.Context, timestamp int64) (Position, bool, er
 
 func (l *Log) seekTime(ctx context.Context, timestamp int64) (Position, bool, error) {
 	m, head := l.view()
-	local := localStart(m, head)
+	local := l.localStart(m, head)
 	for _, s := range m.Segments {
 		if max(s.Base, m.Start) >= local {
 			break
@@ -85,12 +84,16 @@ func (l *Log) seekSegment(ctx context.Context, s Segment, from, timestamp int64)
 
 // MaxTimestamp finds the first record that has the log's greatest timestamp.
 func (l *Log) MaxTimestamp(ctx context.Context) (Position, bool, error) {
-	var m *Manifest
-	var segments []Segment
-	for m != l.manifest.Load() {
-		m = l.manifest.Load()
-		segments = slices.Concat(m.Segments, l.unuploaded(m, math.MaxInt64))
+	for {
+		m, segments := l.segments()
+		p, found, err := l.maxTimestamp(ctx, m, segments)
+		if found || err != nil || m == l.manifest.Load() { // or else the record may just have gone
+			return p, found, err
+		}
 	}
+}
+
+func (l *Log) maxTimestamp(ctx context.Context, m *Manifest, segments []Segment) (Position, bool, error) {
 	// The head's figures include records that are still being synced.
 	if err := (Appended{commit: l.head.Pending()}).Wait(ctx); err != nil {
 		return Position{}, false, err

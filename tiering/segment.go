@@ -2,6 +2,7 @@ package tiering
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"regexp"
 	"strconv"
@@ -73,12 +74,17 @@ func (s Segment) objects() []string {
 }
 
 // extent describes the part of a head segment that lies at or past an offset.
-// The size of a part is estimated.
-func extent(s localstore.SegmentInfo, from int64) Segment {
-	base := max(s.Base, from)
+// A part that cannot be read counts as empty, which makes retention keep more.
+func (l *Log) extent(s localstore.SegmentInfo, from int64) Segment {
+	if from > s.Base {
+		s.Base, s.Bytes = from, 0
+		if span, _ := l.head.Read(from, s.End, math.MaxInt32, true); span != nil {
+			s.Bytes = span.Size()
+			span.Release()
+		}
+	}
 	return Segment{
-		Base: base, End: s.End, Records: s.End - base,
-		Bytes:        int64(float64(s.Bytes) * (float64(s.End-base) / float64(s.End-s.Base))),
+		Base: s.Base, End: s.End, Records: s.End - s.Base, Bytes: s.Bytes,
 		MaxTimestamp: s.MaxTimestamp, FirstAppend: s.FirstAppend, LastAppend: s.LastAppend,
 	}
 }

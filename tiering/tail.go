@@ -2,7 +2,6 @@ package tiering
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -23,6 +22,10 @@ type Tail struct {
 
 // Tail returns the log's tail as it is now.
 func (l *Log) Tail() Tail { return Tail{l.manifest.Load(), l.Config(), l} }
+
+// Trimmed reports whether the log's start has passed a segment by now. Work on
+// it may then be skipped, and an error in reading it means nothing.
+func (t Tail) Trimmed(s Segment) bool { return s.End <= t.log.manifest.Load().Start }
 
 // Joinable reports whether one segment may have this extent.
 func (t Tail) Joinable(s Segment) bool { return t.log.node.joinable(s, t.Config) }
@@ -46,16 +49,12 @@ func (t Tail) ReadIndex(ctx context.Context, s Segment, p []byte, position int64
 	return t.log.readObject(ctx, s.Keys.Name, p, position)
 }
 
-// Reindex gives a segment a new key index, made from the given batches, which
-// are its own. Later tails have it.
-func (t Tail) Reindex(ctx context.Context, s Segment, batches iter.Seq2[record.Batch, error]) (err error) {
-	if t.log.node.Indexer == nil {
-		return errors.New("the store has no indexer")
-	}
+// Reindex gives a segment a new key index. Later tails have it.
+func (t Tail) Reindex(ctx context.Context, s Segment, indexer Indexer) (err error) {
 	objects := shipment{log: t.log}
 	defer func() { objects.done(err == nil) }()
 	indexed := s
-	if indexed.Keys, err = objects.putIndex(ctx, s, batches); err != nil {
+	if indexed.Keys, err = objects.putIndex(ctx, indexer, s, t.Batches(ctx, s)); err != nil {
 		return err
 	}
 	return t.log.commit(ctx, func(m *Manifest) error { return m.replace([]Segment{s}, []Segment{indexed}) })
@@ -63,7 +62,7 @@ func (t Tail) Reindex(ctx context.Context, s Segment, batches iter.Seq2[record.B
 
 // Commit swaps an uploaded rewrite in, if there is one, and lets progress edit
 // the compactor's state, in one step that is durable on return. It fails with
-// ErrStale if an input has gone or the topic's config has changed.
+// ErrStale if an input has been replaced or the topic's config has changed.
 func (t Tail) Commit(ctx context.Context, r *Rewrite, progress func(*Compaction)) error {
 	err := t.log.commit(ctx, func(m *Manifest) error {
 		if t.Config != t.log.Config() {

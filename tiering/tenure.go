@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/firnlog/firn/internal/catalog"
@@ -35,8 +35,8 @@ type tenure struct {
 
 type brokerRecords = map[int32]*catalog.BrokerRegister
 
-// beginTenure records this broker as the one that runs. It changes nothing if
-// it refuses.
+// beginTenure records this broker as the one that runs. It changes nothing in
+// the bucket if it refuses.
 func beginTenure(ctx context.Context, c Config, dir *localstore.Dir, cluster *catalog.Catalog) (*tenure, error) {
 	brokers, err := catalog.OpenBrokers(ctx, c.Bucket)
 	if err != nil {
@@ -47,6 +47,9 @@ func beginTenure(ctx context.Context, c Config, dir *localstore.Dir, cluster *ca
 	}
 	self, err := nextIncarnation(c, dir.Identity(), brokers)
 	if err != nil {
+		return nil, err
+	}
+	if err := vetHeads(c, dir, cluster, self, brokers); err != nil {
 		return nil, err
 	}
 	// The disk goes first, so that it is never older than its record.
@@ -90,6 +93,28 @@ func nextIncarnation(c Config, disk localstore.Identity, brokers brokerRecords) 
 		}
 	}
 	return self, nil
+}
+
+// vetHeads wipes a directory that counts as a new disk. It refuses one that knows
+// more than the bucket, which must then have been put back to an earlier state.
+func vetHeads(c Config, dir *localstore.Dir, cluster *catalog.Catalog, self catalog.Incarnation, brokers brokerRecords) error {
+	disk := dir.Identity()
+	followed := slices.ContainsFunc(slices.Collect(maps.Values(brokers)), func(r *catalog.BrokerRegister) bool { return r.Load().Number > disk.Incarnation })
+	for _, head := range dir.Heads() {
+		// A head whose own record is damaged has no id, and stops only its partition.
+		known := head.TopicID.IsZero() || cluster.TopicByID(head.TopicID) != nil || cluster.IsDeleted(head.TopicID)
+		switch {
+		case self.Dir == disk.ID && known:
+		case self.Dir != disk.ID && followed:
+			if err := dir.RemoveHead(head.Name); err != nil {
+				return err
+			}
+		default:
+			return fmt.Errorf("%s holds %s, which %s does not know of; restore the bucket's latest catalog and broker record, or move that directory away to give it up",
+				c.DataDir, head.Name, c.Bucket)
+		}
+	}
+	return nil
 }
 
 // announce writes this node's record, and then ends the others that are running.
@@ -158,19 +183,17 @@ func (t *tenure) mayClaim(ctx context.Context, m *Manifest) error {
 
 // guard calls lost, once, if another broker takes the bucket.
 func (t *tenure) guard(c Config, lost func(error)) {
-	announce := sync.OnceFunc(func() {
-		lost(t.check())
-		close(t.replaced)
-	})
 	t.watch = task.New(task.Logged(c.Logger, "broker record", func(ctx context.Context) (int64, error) {
-		// A hung request must not hide a takeover for long.
-		ctx, cancel := context.WithTimeout(ctx, 5*tenureCheck)
+		// It reads for itself, so that no hung request can hide a takeover for long.
+		ctx, cancel := context.WithTimeout(ctx, 2*tenureCheck)
 		defer cancel()
-		if err := t.record.Refresh(ctx); err != nil {
+		b, err := catalog.ReadBroker(ctx, c.Bucket, t.self.Node)
+		if err != nil {
 			return 0, err
 		}
-		if t.check() != nil {
-			announce()
+		if err := t.holds(b); err != nil {
+			lost(err)
+			close(t.replaced)
 			return clock.Never, nil
 		}
 		return clock.After(tenureCheck), nil
@@ -178,11 +201,20 @@ func (t *tenure) guard(c Config, lost func(error)) {
 	t.watch.Wake()
 }
 
-func (t *tenure) check() error { return t.holds(t.record.Load()) }
+var errTakenOver = fmt.Errorf("%w: another broker has taken over the bucket", ErrReplaced)
+
+func (t *tenure) check() error {
+	select {
+	case <-t.replaced:
+		return errTakenOver
+	default:
+		return t.holds(t.record.Load())
+	}
+}
 
 func (t *tenure) holds(b *catalog.Broker) error {
 	if b.Incarnation != t.self || b.State == catalog.Replaced {
-		return fmt.Errorf("%w: another broker has taken over the bucket", ErrReplaced)
+		return errTakenOver
 	}
 	return nil
 }

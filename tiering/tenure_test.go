@@ -1,6 +1,8 @@
 package tiering_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"path"
 	"testing"
@@ -292,5 +294,59 @@ func TestAManifestOlderThanTheHeadStopsThePartition(t *testing.T) {
 		_, err := p.TryLog()
 		r.MustFail(err, tiering.ErrStopped, "backup")
 		r.WantRequests(deletes, 0)
+	})
+}
+
+func TestAnOlderCatalogStopsTheStartAndCostsNoHead(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		older := r.Bucket.Object("catalog")
+		p := r.Topic("t")
+		p.Produce("a=1")
+		r.Crash()
+		latest := r.Bucket.Object("catalog")
+		r.Bucket.SetObject("catalog", older)
+		r.MustFail(r.TryStart(), nil, "t-0", "latest catalog")
+		r.Bucket.SetObject("catalog", latest)
+		r.Start()
+		p.Want("0:a=1")
+	})
+}
+
+func TestAHungRequestDoesNotHideATakeOver(t *testing.T) {
+	rig.Run(t, func(old *rig.Rig) {
+		old.Start()
+		old.Hold(rig.On(fakebucket.Get, "brokers/").Nth(1))
+		old.Sleep(3 * time.Second)
+		heir := old.Peer()
+		heir.Config.TakeOver = true
+		heir.Start()
+		select {
+		case <-old.Store.Replaced():
+		case <-time.After(10 * time.Second):
+			old.T.Error("the old broker has not noticed")
+		}
+	})
+}
+
+func TestACommitThatLandsDuringTheNextClaimIsKept(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t", "segment.ms=1")
+		late := make(chan func() error, 1)
+		r.When(manifestPuts, func(ctx context.Context, do func() error) error {
+			late <- do
+			<-ctx.Done()
+			return ctx.Err()
+		})
+		p.Produce("a=1")
+		r.Sleep(time.Second)
+		r.Crash()
+
+		r.Disk, r.Config.TakeOver = memfs.New(), true
+		r.When(manifestPuts.Nth(1), func(_ context.Context, do func() error) error { return errors.Join((<-late)(), do()) })
+		r.Start()
+		p.Produce("b=2")
+		p.Want("0:a=1", "1:b=2")
 	})
 }

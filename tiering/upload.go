@@ -36,7 +36,8 @@ type upload struct {
 
 // upload moves the segments that are closed now into the bucket. Objects are
 // written side by side and committed in order, so the manifest has no hole.
-func (l *Log) upload(ctx context.Context) (int64, error) {
+func (l *Log) upload(ctx context.Context) (_ int64, err error) {
+	defer func() { l.appender.noteUpload(err) }()
 	for end := l.closedEnd(); l.manifest.Load().End < end; {
 		// Retention may pass the segments under way, and then there is less to do.
 		before := l.manifest.Load().Start
@@ -155,7 +156,7 @@ func (l *Log) gather(u *upload, from int64) (whole Segment, err error) {
 		if info.End <= from {
 			continue
 		}
-		s, take := extent(info, from), room
+		s, take := l.extent(info, from), room
 		if len(u.spans) == 0 {
 			whole, take = s, evenShare(s.Bytes, room)
 		} else if joined := whole.Join(s); info.Closed && len(u.spans) < maxSpans && l.node.joinable(joined, config) {

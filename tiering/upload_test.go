@@ -55,6 +55,7 @@ func TestLargeSegmentsAreCutAndSmallOnesJoined(t *testing.T) {
 		wantLarge = append(wantLarge, fill(large, 1, 2*limit)...)
 		r.Refuse(segmentPuts)
 		wantSmall := fill(small, 20, 100)
+		r.Sleep(0)
 		r.Heal()
 		r.Restore()
 
@@ -136,14 +137,12 @@ func TestDamageInTheHeadIsReportedAndNeverUploaded(t *testing.T) {
 				p, other := r.Topic("t"), r.Topic("other")
 				p.Upload("a=1")
 				p.Produce("b=" + strings.Repeat("v", 100))
-				file, err := r.Disk.OpenReadWrite("/data/t-0/00000000000000000001.log")
-				r.Must(err)
-				_, err = file.WriteAt([]byte{0x7f}, position)
-				r.Must(err)
-				r.Must(file.Close())
+				damageHead(r, 1, position)
 
 				r.MustFail(p.Log().Flush(r.Context()), format.ErrCorrupt, "t-0")
 				rig.Equal(r, "uploaded", p.Manifest().End, 1)
+				_, err := p.TrySend(from(0, 0, "more=1"))
+				r.MustFail(err, tiering.ErrStorage, "cannot upload")
 				other.Produce("c=1")
 				prefix := other.Prefix()
 				r.MustFail(r.TryStop(), format.ErrCorrupt, "not released")
@@ -176,5 +175,37 @@ func TestAStopThatCannotUploadLeavesTheRecordsOnTheDisk(t *testing.T) {
 		r.Heal()
 		r.Start()
 		p.Want("0:a=1")
+	})
+}
+
+func TestATrimPastTheDamageLetsTheLogGoOn(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t")
+		fill(p, 1, 100)
+		damageHead(r, 0, 70)
+		r.MustFail(p.Log().Flush(r.Context()), format.ErrCorrupt)
+		r.Must(p.Log().Trim(r.Context(), 1))
+		r.Sleep(time.Minute)
+		p.Produce("a=1")
+		r.Restore()
+		p.Want("1:a=1")
+	})
+}
+
+func TestAnUploadThatATrimOvertakesIsCutAgain(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t", "segment.bytes=100")
+		r.Refuse(segmentPuts)
+		want := fill(p, 4, 20)
+		r.Sleep(time.Minute)
+		release := r.Hold(segmentPuts)
+		r.Sleep(time.Minute)
+		r.Must(p.Log().Trim(r.Context(), 1))
+		release()
+		r.Restore()
+		rig.Equal(r, "first offset in the bucket", p.Manifest().Segments[0].Base, 1)
+		p.Want(want[1:]...)
 	})
 }

@@ -62,7 +62,18 @@ func (b *Broker) Check() error {
 // NewBroker returns the register of a node that has no record yet.
 func NewBroker(b objectstore.Bucket, node int32) *BrokerRegister {
 	initial := &Broker{Incarnation: Incarnation{Node: node}, State: Stopped}
-	return register.New(b, brokersPrefix+strconv.Itoa(int(node)), initial)
+	return register.New(b, brokerKey(node), initial)
+}
+
+func brokerKey(node int32) string { return brokersPrefix + strconv.Itoa(int(node)) }
+
+// ReadBroker returns a node's record.
+func ReadBroker(ctx context.Context, b objectstore.Bucket, node int32) (*Broker, error) {
+	r, err := register.Open[Broker](ctx, b, brokerKey(node))
+	if err != nil {
+		return nil, err
+	}
+	return r.Load(), nil
 }
 
 // OpenBrokers reads every broker record.

@@ -84,6 +84,11 @@ func (c *Catalog) Topic(name string) *Topic {
 // TopicByID returns the topic with that id, or nil.
 func (c *Catalog) TopicByID(id uid.ID) *Topic { return c.byID[id] }
 
+// IsDeleted reports whether a topic id is marked as deleted.
+func (c *Catalog) IsDeleted(id uid.ID) bool {
+	return slices.ContainsFunc(c.Deleted, func(d Deletion) bool { return d.ID == id })
+}
+
 // All returns the topics by name. The caller must not change the slice.
 func (c *Catalog) All() []*Topic { return c.Topics }
 

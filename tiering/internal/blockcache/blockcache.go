@@ -27,6 +27,8 @@ const (
 	// patience is how long a finished download waits for the reader that asked
 	// for it, when others need the room.
 	patience = 10 * time.Second
+	// promptly is how long it waits if ristretto has taken a copy.
+	promptly = 100 * time.Millisecond
 	// typicalBytes sizes ristretto's counters.
 	typicalBytes = 64 << 10
 )
@@ -84,6 +86,10 @@ func New(bytes int64, m telemetry.Meter) (*Cache, error) {
 		hits:   m.Counter("firn.cache.hits", "{piece}", "Cold blocks and indexes found in memory."),
 		misses: m.Counter("firn.cache.misses", "{piece}", "Cold blocks and indexes downloaded, read-ahead included."),
 		held:   hold{limit: bytes / 4, entries: map[Key]*entry{}},
+	}
+	c.held.kept = func(k Key) bool {
+		_, ok := kept.GetTTL(k.String()) // unlike Get, it does not count as a use
+		return ok
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c, nil
@@ -162,7 +168,9 @@ func (c *Cache) get(p Piece, need class, force bool) ([]byte, *entry, error) {
 		return nil, nil, err
 	}
 	e := c.held.entries[p.Key]
-	if e != nil && e.err != nil && e.abandoned() {
+	// A failed guess is kept, so that it is not repeated at every read. Whoever
+	// comes to need the piece gets a fresh attempt.
+	if e != nil && e.err != nil && (e.abandoned() || e.class < need) {
 		c.held.remove(e)
 		e = nil
 	}

@@ -32,11 +32,13 @@ type entry struct {
 }
 
 func (e *entry) flying() bool    { return e.landed.IsZero() }
+func (e *entry) unclaimed() bool { return !e.flying() && time.Since(e.landed) > promptly }
 func (e *entry) abandoned() bool { return !e.flying() && time.Since(e.landed) > patience }
 
 // hold is the holding area: the downloads under way, and those just finished.
 type hold struct {
 	limit   int64
+	kept    func(Key) bool // whether ristretto has a piece too
 	entries map[Key]*entry
 	queues  [classes]list.List // oldest first
 	bytes   [classes]int64
@@ -59,7 +61,7 @@ func (h *hold) makeRoom(p Piece, need class) bool {
 		for at := h.queues[c].Front(); at != nil && h.total()+cost > limit; {
 			e := at.Value.(*entry)
 			at = at.Next()
-			if c < need && !e.flying() || e.abandoned() {
+			if c < need && !e.flying() || e.abandoned() || need == wanted && e.unclaimed() && h.kept(e.key) {
 				h.remove(e)
 			}
 		}
@@ -82,9 +84,6 @@ func (h *hold) land(e *entry, data []byte, err error) {
 	e.data, e.err, e.landed = data, err, time.Now()
 	h.flights--
 	close(e.done)
-	if err != nil && e.class == ahead {
-		h.remove(e) // whoever comes to need it should hear of a fresh attempt
-	}
 }
 
 func (h *hold) move(e *entry, c class) {

@@ -173,7 +173,7 @@ func TestASnapshotSharesNothingWithATable(t *testing.T) {
 	for _, table := range []*producers.Table{p.table, producers.Restore(s)} {
 		table.Apply(batch(record.Producer{ID: 1, Epoch: 1}, 3), 5)
 	}
-	if want := (producers.Snapshot{{ID: 1, Batches: []producers.Batch{{}}}}); !reflect.DeepEqual(s, want) {
+	if want := (producers.Snapshot{{ID: 1, CoordinatorEpoch: -1, Batches: []producers.Batch{{}}}}); !reflect.DeepEqual(s, want) {
 		t.Fatalf("the snapshot has become %+v", s)
 	}
 }
