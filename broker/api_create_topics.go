@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,8 +14,13 @@ import (
 
 func (h *handlers) createTopicsAPI() wire.API { return wire.Handle(0, 7, h.createTopics) }
 
-// useDefault in place of a count leaves it to the broker's settings.
-const useDefault = -1
+const (
+	// useDefault in place of a count leaves it to the broker's settings.
+	useDefault = -1
+
+	// kafkaMetadataTopic is the name of KRaft's log. A topic of that name could never move to Kafka.
+	kafkaMetadataTopic = "__cluster_metadata"
+)
 
 func (h *handlers) createTopics(ctx context.Context, r *wire.Request, req *kmsg.CreateTopicsRequest) (wire.Reply, error) {
 	if err := checkResources(len(req.Topics)); err != nil {
@@ -105,21 +111,26 @@ func (h *handlers) checkAssignment(t kmsg.CreateTopicsRequestTopic) error {
 	return nil
 }
 
-// checkTopic reports why a topic could not be created.
+// checkTopic reports why a topic could not be created. Of several faults it
+// names the one that Kafka would: name, configs, replication factor, partitions.
 func (h *handlers) checkTopic(spec topicSpec) error {
-	if err := h.store.Catalog().CheckCreate(spec.name, spec.partitions); err != nil {
-		return err
-	}
+	catalogErr := h.store.Catalog().CheckCreate(spec.name, spec.partitions)
+	_, configErr := h.settings.TopicDefaults.Resolve(spec.configs)
 	switch {
+	case catalogErr != nil && !errors.Is(catalogErr, catalog.ErrLimit):
+		return catalogErr
 	case reserved(spec.name):
 		return refuse(kerr.InvalidTopicException, "the name %q is reserved for the broker's own use", spec.name)
+	case spec.name == kafkaMetadataTopic:
+		return refuse(kerr.InvalidRequest, "the name %q is reserved by Kafka", spec.name)
+	case configErr != nil:
+		return configErr
 	case spec.replicationFactor < 1:
 		return refuse(kerr.InvalidReplicationFactor, "the replication factor is %d; use 1, or -1 for the default", spec.replicationFactor)
 	case spec.replicationFactor > 1:
 		return refuse(kerr.InvalidReplicationFactor, "replication factor %d is not supported: Firn acknowledges a record once it is on this broker's disk, and uploads it later; use 1", spec.replicationFactor)
 	}
-	_, err := h.settings.TopicDefaults.Resolve(spec.configs)
-	return err
+	return catalogErr
 }
 
 func (h *handlers) createTopic(ctx context.Context, spec topicSpec) (*catalog.Topic, error) {

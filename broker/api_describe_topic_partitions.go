@@ -47,7 +47,9 @@ func (h *handlers) describeTopicPartitions(_ context.Context, r *wire.Request, r
 			if err := catalog.CheckName(name); err != nil {
 				topic.err = err
 			}
-			resp.Topics = append(resp.Topics, h.failedPage(r, name, topic.err))
+			failed := h.failedPage(r, name, topic.err)
+			failed.AuthorizedOperations = topicOperations // they go by name, so a missing topic has them too
+			resp.Topics = append(resp.Topics, failed)
 			continue
 		}
 		var from int32

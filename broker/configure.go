@@ -6,6 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firnlog/firn/internal/catalog"
 )
 
 // alterMillis bounds a request that alters configs, which has no timeout of its own.
@@ -24,6 +26,9 @@ type configResource struct {
 func (h *handlers) configure(ctx context.Context, resource configResource, validateOnly bool, change func(configs map[string]string) error) error {
 	if resource.kind != kmsg.ConfigResourceTypeTopic {
 		return refuse(kerr.InvalidRequest, "only a topic's configs can be altered; give a broker its settings when it starts")
+	}
+	if err := catalog.CheckName(resource.name); err != nil {
+		return err
 	}
 	topic := h.topicByName(resource.name)
 	if topic.err != nil {
