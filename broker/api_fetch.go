@@ -46,16 +46,19 @@ func (h *handlers) fetch(ctx context.Context, r *wire.Request, req *kmsg.FetchRe
 	f.minBytes = min(int(req.MinBytes), f.maxBytes)
 	f.gather()
 
-	turn := &stateOf(r).fetchTurn
+	state := stateOf(r)
+	f.sentGaps = state.fetchGaps
 	if !session.Incremental() {
-		f.startAt(*turn)
+		f.startAt(state.fetchTurn)
 	}
 	if !f.read() && req.MaxWaitMillis > 0 {
 		r.WillWait()
 		f.wait(ctx, min(time.Duration(req.MaxWaitMillis)*time.Millisecond, maxFetchWait))
 	}
-	*turn = f.passedOver
-	return h.answer(r, f, req.IsolationLevel)
+	state.fetchTurn, state.fetchGaps = f.passedOver, f.gaps()
+	reply := h.answer(r, f, req.IsolationLevel)
+	f.padGap(req.Version, &reply)
+	return reply
 }
 
 // source finds a partition, and checks that the client may read it from there.

@@ -29,6 +29,7 @@ type fetch struct {
 
 	first      int          // the source that is read first
 	passedOver *tiering.Log // the first that had records and got no room
+	sentGaps   gaps         // in the connection's last answer
 }
 
 // source is one partition of a fetch.
@@ -64,7 +65,7 @@ func (f *fetch) startAt(l *tiering.Log) {
 // records in a later read.
 func (f *fetch) read() (enough bool) {
 	f.passedOver = nil
-	room, total, filled, oversized := f.maxBytes, 0, 0, false
+	room, total, repeated, filled, oversized := f.maxBytes, 0, 0, 0, false
 	for n := range f.sources {
 		i := (f.first + n) % len(f.sources)
 		s := &f.sources[i]
@@ -88,12 +89,16 @@ func (f *fetch) read() (enough bool) {
 		case size > 0:
 			room, total, filled = max(room-size, 0), total+size, filled+1
 			oversized = oversized || size > limit
-			enough = enough || s.records.More
+			if f.sentGaps.repeatedBy(s) {
+				repeated += size
+			} else {
+				enough = enough || s.records.More
+			}
 		case total > 0 && !s.records.Loading && s.asked.Offset < s.log.Offsets().End && f.passedOver == nil:
 			f.passedOver, enough = s.log, true
 		}
 	}
-	return enough || total >= f.minBytes || f.session.Empty()
+	return enough || total-repeated >= f.minBytes || f.session.Empty()
 }
 
 // wait reads again whenever a partition changes, until there is an answer or

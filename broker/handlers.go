@@ -128,6 +128,7 @@ func distinct[T any, K comparable](items []T, key func(T) K) iter.Seq2[T, bool] 
 // connState is what handlers remember of a connection.
 type connState struct {
 	fetchTurn *tiering.Log // read first by the next fetch
+	fetchGaps gaps         // in the last fetch's answer
 }
 
 func stateOf(r *wire.Request) *connState {

@@ -64,6 +64,18 @@ func Gap(first, last int64, leaderEpoch int32) Batch {
 	return b
 }
 
+// emptyGzip is the shortest gzip stream.
+const emptyGzip = "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff" + "\x03\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00"
+
+// PadGap returns a copy of a Gap that means the same but has a body: its lack
+// of records, in the one codec that every client has.
+func PadGap(gap Batch) Batch {
+	b := append(gap[:HeaderSize:HeaderSize], emptyGzip...)
+	b.setAttributes(uint16(Gzip))
+	b.seal()
+	return b
+}
+
 func emptyBatch() Batch {
 	b := make(Batch, HeaderSize)
 	b[magicAt] = magic
