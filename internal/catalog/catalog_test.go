@@ -81,6 +81,18 @@ func TestADeletedIDStaysMarkedAndCannotTouchItsSuccessor(t *testing.T) {
 	}
 }
 
+func TestATopicOnlyGrowsAndOnlyWithinTheLimit(t *testing.T) {
+	c := withTopics(t, "a", "b")
+	old := c.Topic("a")
+	wantError(t, c.Grow(old.ID, 1), catalog.ErrLimit)
+	wantError(t, c.Grow(old.ID, catalog.MaxPartitions), catalog.ErrLimit)
+	wantError(t, c.Grow(uid.New(), 2), catalog.ErrUnknownTopic)
+	wantError(t, c.Grow(old.ID, catalog.MaxPartitions-1), nil)
+	if got := c.TopicByID(old.ID).Partitions; got != catalog.MaxPartitions-1 || old.Partitions != 1 {
+		t.Fatalf("the topic has %d partitions, and its old snapshot %d", got, old.Partitions)
+	}
+}
+
 func TestEditsLeaveAnEarlierSnapshotAlone(t *testing.T) {
 	snapshot := withTopics(t, "a", "b", "c")
 	a, b, c := snapshot.Topic("a"), snapshot.Topic("b"), snapshot.Topic("c")

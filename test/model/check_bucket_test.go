@@ -164,7 +164,7 @@ func (o *object) name(named bool) {
 }
 
 // revisionOf returns a revision that m is no older than.
-func (a *auditor) revisionOf(p *partition, m *tiering.Manifest) (revision int) {
+func (a *auditor) revisionOf(m *tiering.Manifest) (revision int) {
 	for _, s := range m.Segments {
 		revision = max(revision, a.objects[s.Name].since)
 	}

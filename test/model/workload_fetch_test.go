@@ -23,7 +23,7 @@ func (w *world) horizon(by *process, l *tiering.Log, p *partition) (h horizon) {
 	w.model(func() { h = p.shown })
 	offsets, manifest := l.Offsets(), l.Tail().Manifest
 	w.judge(by, p, func() error {
-		h.revision = max(h.revision, w.audit.revisionOf(p, manifest))
+		h.revision = max(h.revision, w.audit.revisionOf(manifest))
 		p.shown.revision = max(p.shown.revision, h.revision)
 		return p.checkOffsets(h, offsets)
 	})

@@ -138,6 +138,16 @@ func TestRivalReadersAdvanceWhenNothingIsAdmitted(t *testing.T) {
 	})
 }
 
+func TestADirectoryInFlightDoesNotKeepABlockFromStarting(t *testing.T) {
+	scenario(t, 1, func(t *testing.T, c *Cache, o *origin) {
+		directory := o.piece(1)
+		directory.Directory = true
+		wantPoll(t, c, directory, ErrPending)
+		wantPoll(t, c, o.piece(2), ErrPending)
+		o.wantLoads(t, 2)
+	})
+}
+
 func TestAReaderThatLeftHoldsOthersUpOnlyForAWhile(t *testing.T) {
 	scenario(t, 1, func(t *testing.T, c *Cache, o *origin) {
 		wantPoll(t, c, o.piece(1), ErrPending)

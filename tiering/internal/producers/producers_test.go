@@ -77,7 +77,9 @@ func (p *partition) send(b record.Batch) string {
 		return fmt.Sprint("already at ", earlier.Offset)
 	}
 	b.Place(p.next, 0)
-	p.table.Apply(b, p.now)
+	if _, err := p.table.Apply(b, p.now); err != nil {
+		return err.Error()
+	}
 	p.next = b.NextOffset()
 	return fmt.Sprint(b.BaseOffset())
 }
@@ -171,7 +173,9 @@ func TestASnapshotSharesNothingWithATable(t *testing.T) {
 	p.send(batch(record.Producer{ID: 1}, 1))
 	s := p.table.Snapshot(1)
 	for _, table := range []*producers.Table{p.table, producers.Restore(s)} {
-		table.Apply(batch(record.Producer{ID: 1, Epoch: 1}, 3), 5)
+		if _, err := table.Apply(batch(record.Producer{ID: 1, Epoch: 1}, 3), 5); err != nil {
+			t.Fatal(err)
+		}
 	}
 	if want := (producers.Snapshot{{ID: 1, CoordinatorEpoch: -1, Batches: []producers.Batch{{}}}}); !reflect.DeepEqual(s, want) {
 		t.Fatalf("the snapshot has become %+v", s)
