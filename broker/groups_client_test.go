@@ -5,9 +5,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func joinRequest(group, member string) *kmsg.JoinGroupRequest {
+func joinRequest(group string) *kmsg.JoinGroupRequest {
 	return &kmsg.JoinGroupRequest{
-		Version: 3, Group: group, MemberID: member, SessionTimeoutMillis: 600_000, RebalanceTimeoutMillis: 600_000,
+		Version: 3, Group: group, SessionTimeoutMillis: 600_000, RebalanceTimeoutMillis: 600_000,
 		ProtocolType: "connect", Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "own", Metadata: []byte("\xff\x00data")}},
 	}
 }
@@ -34,7 +34,7 @@ func (c *client) lead(join *kmsg.JoinGroupRequest, syncVersion int16) *kmsg.Hear
 // form returns the heartbeat of a new group's only member.
 func (c *client) form(group string) *kmsg.HeartbeatRequest {
 	c.t.Helper()
-	return c.lead(joinRequest(group, ""), 5)
+	return c.lead(joinRequest(group), 5)
 }
 
 func (c *client) heartbeat(req *kmsg.HeartbeatRequest) int16 {

@@ -137,7 +137,7 @@ func TestALiveGroupsOffsetsOutlastTheirRetentionInMidRebalanceToo(t *testing.T) 
 		expectEqual(t, "offset", b.committed("g", "t"), 7)
 	}
 	outlasts()
-	b.dial().conn.Send(joinRequest("g", ""))
+	b.dial().conn.Send(joinRequest("g"))
 	eventually(t, "the group rebalances", func() bool { return b.heartbeat(member) == kerr.RebalanceInProgress.Code })
 	outlasts()
 }
@@ -145,7 +145,7 @@ func TestALiveGroupsOffsetsOutlastTheirRetentionInMidRebalanceToo(t *testing.T) 
 func TestAJoinThatWaitsHoldsUpNeitherItsConnectionsEndNorTheBrokers(t *testing.T) {
 	b := start(t, noDelay)
 	b.form("g")
-	quitter, stayer, join := b.dial(), b.dial(), joinRequest("g", "")
+	quitter, stayer, join := b.dial(), b.dial(), joinRequest("g")
 	quitter.conn.Send(join)
 	stayer.conn.Send(join)
 	eventually(t, "both wait", func() bool { return len(b.describeGroup(5, "g").Members) == 3 })
@@ -163,7 +163,7 @@ func TestASilentMemberIsDroppedAndTheMetricsSaySo(t *testing.T) {
 	b.create("t", 1)
 	b.form("stays")
 	b.commit("idle", "t", 1)
-	join := joinRequest("silent", "")
+	join := joinRequest("silent")
 	join.SessionTimeoutMillis = 1
 	expectCode(t, ask[*kmsg.JoinGroupResponse](b.client, join).ErrorCode, nil)
 	eventually(t, "its session ends", func() bool { return b.describeGroup(5, "silent").State == "Empty" })

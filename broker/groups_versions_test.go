@@ -28,8 +28,8 @@ func init() {
 				expectEqual(c.t, "coordinator", *resp, kmsg.FindCoordinatorResponse{Version: v, NodeID: self.NodeID, Host: self.Host, Port: self.Port})
 			}
 		},
-		kmsg.JoinGroup: func(c *client, v int16, _ uid.ID) { prompt(c.t).lead(at(v, joinRequest("g", "")), 5) },
-		kmsg.SyncGroup: func(c *client, v int16, _ uid.ID) { prompt(c.t).lead(joinRequest("g", ""), v) },
+		kmsg.JoinGroup: func(c *client, v int16, _ uid.ID) { prompt(c.t).lead(at(v, joinRequest("g")), 5) },
+		kmsg.SyncGroup: func(c *client, v int16, _ uid.ID) { prompt(c.t).lead(joinRequest("g"), v) },
 		kmsg.Heartbeat: func(c *client, v int16, _ uid.ID) {
 			c = prompt(c.t)
 			expectCode(c.t, c.heartbeat(at(v, c.form("g"))), nil)

@@ -136,6 +136,7 @@ func TestMistakesAreRefusedWithTheirCure(t *testing.T) {
 		"log.segment.bytes=1GiB":                   "no unit",
 		"cache.bytes=256M":                         "such as 256MiB",
 		"node.id=1 broker.id=2":                    "keep only node.id",
+		"group.max.session.timeout.ms=5000":        "no consumer could join",
 		"listeners=127.0.0.1:9092":                 "NAME://HOST:PORT",
 		"listeners=PLAINTEXT://:65536":             "NAME://HOST:PORT",
 		"listeners=OUTSIDE://:9092":                "add OUTSIDE:PLAINTEXT",

@@ -122,6 +122,7 @@ func (s *scene) onLog(kind memfs.Op, hook func() error) {
 
 // holdSyncs makes syncs wait until release says how the first of them ends.
 func (s *scene) holdSyncs() (release func(error), count *atomic.Int32) {
+	synctest.Wait() // so that no tick of the host's sees what follows by chance
 	var first error
 	count, released := new(atomic.Int32), make(chan struct{})
 	s.onLog(memfs.OpSync, func() error {

@@ -1,0 +1,191 @@
+package bench
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firnlog/firn/internal/testkit/firnproc"
+)
+
+const (
+	liveGroups, groupMembers = 1000, 5
+
+	groupsHold = 15 * time.Second
+	// recordEvery is the usual time between heartbeats.
+	recordEvery = 3 * time.Second
+	sampleEvery = 200 * time.Millisecond
+)
+
+// BenchmarkGroupsMemory reports the highest resident size of a broker, with its
+// default settings, while 1,000 groups of five members form and consume. Each
+// member has a connection and a partition. It waits in a fetch, and commits and
+// sends a heartbeat after each record. Any error or rebalance fails the run.
+func BenchmarkGroupsMemory(b *testing.B) {
+	reportMedians(b, func() figures { return holdGroups(b) })
+}
+
+func holdGroups(b *testing.B) figures {
+	broker := firnproc.Start(b, firnproc.Options{})
+	defer broker.Stop()
+	broker.CreateTopic("t", groupMembers)
+	producer := broker.Client(kgo.DefaultProduceTopic("t"), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	defer producer.Close()
+
+	var formed atomic.Int32
+	done, finish := context.WithCancel(b.Context())
+	defer finish()
+	groups, ctx := errgroup.WithContext(done)
+	for i := range liveGroups {
+		groups.Go(func() error {
+			if err := runGroup(ctx, broker.Addr, fmt.Sprint("group-", i), &formed); done.Err() == nil {
+				return err
+			}
+			return nil
+		})
+	}
+
+	var peak float64
+	var metrics firnproc.Metrics
+	var end, produced time.Time
+	for end.IsZero() || time.Now().Before(end) {
+		if time.Sleep(sampleEvery); ctx.Err() != nil {
+			b.Fatalf("%v (5,000 connections need a hard ulimit -n of 16384)", groups.Wait())
+		}
+		metrics = broker.Metrics()
+		peak = max(peak, metrics.Sum("firn_process_resident_memory_bytes"))
+		if end.IsZero() && formed.Load() == liveGroups {
+			end = time.Now().Add(groupsHold)
+		}
+		if time.Since(produced) >= recordEvery {
+			produced = time.Now()
+			for p := range int32(groupMembers) {
+				must(b, producer.ProduceSync(b.Context(), &kgo.Record{Partition: p, Value: make([]byte, 1000)}).FirstErr())
+			}
+		}
+	}
+	finish()
+	must(b, groups.Wait())
+	if peak == 0 {
+		b.Skip("the broker does not report its resident size on this system")
+	}
+	return figures{
+		"MiB-peak": peak / mib, "groups": metrics.Sum("firn_groups"), "members": metrics.Sum("firn_group_members"), "offsets": metrics.Sum("firn_group_offsets"),
+	}
+}
+
+// groupMember is the least of a consumer: 5,000 real ones would not leave the
+// broker a core.
+type groupMember struct {
+	conn   net.Conn
+	joined kmsg.JoinGroupResponse
+	offset int64
+}
+
+// runGroup returns only with an error, which it gets once ctx ends.
+func runGroup(ctx context.Context, addr, group string, formed *atomic.Int32) error {
+	members := make([]groupMember, groupMembers)
+	for i := range members {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+		if err != nil {
+			return err
+		}
+		context.AfterFunc(ctx, func() { _ = conn.Close() })
+		members[i].conn = conn
+	}
+	if err := formGroup(members, group); err != nil {
+		return err
+	}
+	formed.Add(1)
+	for {
+		if err := consumeOnce(members, group); err != nil {
+			return err
+		}
+	}
+}
+
+func formGroup(members []groupMember, group string) error {
+	subscription := (&kmsg.ConsumerMemberMetadata{Topics: []string{"t"}}).AppendTo(nil)
+	for _, want := range []error{kerr.MemberIDRequired, nil} {
+		err := exchange(members, want, func(m *groupMember, _ int32) kmsg.Request {
+			return &kmsg.JoinGroupRequest{
+				Version: 5, Group: group, MemberID: m.joined.MemberID, SessionTimeoutMillis: 45_000, RebalanceTimeoutMillis: 300_000,
+				ProtocolType: "consumer", Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: subscription}},
+			}
+		}, func(m *groupMember, resp *kmsg.JoinGroupResponse) int16 { m.joined = *resp; return resp.ErrorCode })
+		if err != nil {
+			return err
+		}
+	}
+	var shares []kmsg.SyncGroupRequestGroupAssignment
+	for i, m := range members {
+		share := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: "t", Partitions: []int32{int32(i)}}}}
+		shares = append(shares, kmsg.SyncGroupRequestGroupAssignment{MemberID: m.joined.MemberID, MemberAssignment: share.AppendTo(nil)})
+	}
+	return exchange(members, nil, func(m *groupMember, _ int32) kmsg.Request {
+		return &kmsg.SyncGroupRequest{Version: 3, Group: group, Generation: m.joined.Generation, MemberID: m.joined.MemberID, GroupAssignment: shares}
+	}, func(_ *groupMember, resp *kmsg.SyncGroupResponse) int16 { return resp.ErrorCode })
+}
+
+func consumeOnce(members []groupMember, group string) error {
+	return errors.Join(
+		exchange(members, nil, func(m *groupMember, partition int32) kmsg.Request {
+			return &kmsg.FetchRequest{Version: 5, ReplicaID: -1, MaxWaitMillis: 10_000, MinBytes: 1, MaxBytes: 50 * mib, Topics: []kmsg.FetchRequestTopic{
+				{Topic: "t", Partitions: []kmsg.FetchRequestTopicPartition{{Partition: partition, FetchOffset: m.offset, PartitionMaxBytes: mib}}},
+			}}
+		}, func(m *groupMember, resp *kmsg.FetchResponse) int16 {
+			m.offset = resp.Topics[0].Partitions[0].HighWatermark
+			return resp.Topics[0].Partitions[0].ErrorCode
+		}),
+		exchange(members, nil, func(m *groupMember, partition int32) kmsg.Request {
+			return &kmsg.OffsetCommitRequest{Version: 7, Group: group, Generation: m.joined.Generation, MemberID: m.joined.MemberID, Topics: []kmsg.OffsetCommitRequestTopic{
+				{Topic: "t", Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Partition: partition, Offset: m.offset}}},
+			}}
+		}, func(_ *groupMember, resp *kmsg.OffsetCommitResponse) int16 {
+			return resp.Topics[0].Partitions[0].ErrorCode
+		}),
+		exchange(members, nil, func(m *groupMember, _ int32) kmsg.Request {
+			return &kmsg.HeartbeatRequest{Version: 3, Group: group, Generation: m.joined.Generation, MemberID: m.joined.MemberID}
+		}, func(_ *groupMember, resp *kmsg.HeartbeatResponse) int16 { return resp.ErrorCode }),
+	)
+}
+
+// exchange sends a request for each member, in a version without tagged fields,
+// and then requires the error want of each answer.
+func exchange[R kmsg.Response](members []groupMember, want error, request func(m *groupMember, partition int32) kmsg.Request, code func(*groupMember, R) int16) error {
+	var req kmsg.Request
+	for i := range members {
+		req = request(&members[i], int32(i))
+		if _, err := members[i].conn.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID("bench")).AppendRequest(nil, req, 0)); err != nil {
+			return err
+		}
+	}
+	for i := range members {
+		var header [8]byte // size and correlation id
+		if _, err := io.ReadFull(members[i].conn, header[:]); err != nil {
+			return err
+		}
+		body, resp := make([]byte, binary.BigEndian.Uint32(header[:])-4), req.ResponseKind()
+		if _, err := io.ReadFull(members[i].conn, body); err != nil {
+			return err
+		}
+		if err := resp.ReadFrom(body); err != nil {
+			return err
+		}
+		if got := code(&members[i], resp.(R)); !errors.Is(kerr.ErrorForCode(got), want) {
+			return fmt.Errorf("%s has the error code %d", kmsg.NameForKey(req.Key()), got)
+		}
+	}
+	return nil
+}
