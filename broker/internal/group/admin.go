@@ -19,7 +19,8 @@ func (m *Machine) List() []kmsg.ListGroupsResponseGroup {
 	return groups
 }
 
-// Describe returns a group and its members, with their data if it is stable.
+// Describe returns a group and its members, with their last assignments. Only a
+// stable group shows its protocol and what they say under it.
 func (m *Machine) Describe(id string) (d kmsg.DescribeGroupsResponseGroup, found bool) {
 	d = kmsg.NewDescribeGroupsResponseGroup()
 	d.Group, d.State = id, "Dead"
@@ -29,10 +30,11 @@ func (m *Machine) Describe(id string) (d kmsg.DescribeGroupsResponseGroup, found
 	}
 	d.State, d.ProtocolType = g.state.String(), g.protocolType
 	for _, mem := range g.members {
-		described := kmsg.DescribeGroupsResponseGroupMember{MemberID: mem.id, InstanceID: mem.instance, ClientID: mem.clientID, ClientHost: mem.clientHost}
+		described := kmsg.DescribeGroupsResponseGroupMember{
+			MemberID: mem.id, InstanceID: mem.instance, ClientID: mem.clientID, ClientHost: mem.clientHost, MemberAssignment: mem.assignment,
+		}
 		if g.state == stable {
-			d.Protocol = *g.protocol
-			described.ProtocolMetadata, described.MemberAssignment = mem.metadata(d.Protocol), mem.assignment
+			d.Protocol, described.ProtocolMetadata = *g.protocol, mem.metadata(*g.protocol)
 		}
 		d.Members = append(d.Members, described)
 	}

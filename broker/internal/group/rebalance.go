@@ -17,6 +17,11 @@ func (m *Machine) rebalance(t *statelog.Turn, g *group, reason string) {
 	if g.state != preparing {
 		m.events = append(m.events, Event{Group: g.id, Rebalance: reason})
 		m.answerSyncs(t, g, kerr.RebalanceInProgress)
+		if g.state == completing { // a generation that never had an assignment
+			for _, mem := range g.members {
+				m.edit(g, mem, func() { mem.assignment = nil })
+			}
+		}
 		wait := g.rebalanceMs()
 		if g.state == empty {
 			// The members of a new group tend to start together. Waiting for
