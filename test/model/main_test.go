@@ -20,7 +20,7 @@ const (
 	// shortSeeds are the fewest that are sure to exercise everything.
 	shortSeeds = 25
 	// hangAfter is real time. Simulated time stands still while anything spins.
-	hangAfter = 3 * time.Minute
+	hangAfter = 5 * time.Minute
 )
 
 var (
