@@ -1,0 +1,124 @@
+package differential
+
+import (
+	"fmt"
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/kafkaproc"
+	"github.com/firnlog/firn/internal/testkit/peers"
+)
+
+// settings are given to both brokers.
+var settings = []string{
+	"num.partitions=2",
+	"group.initial.rebalance.delay.ms=0",
+	"group.min.session.timeout.ms=100",
+}
+
+// A broker is Kafka or Firn.
+type broker struct {
+	addr     string
+	versions map[kmsg.Key]span
+	// topicConfigs are the names that Kafka has, on Firn too.
+	topicConfigs []string
+	// compact asks for a topic to be compacted soon.
+	compact func(t *testing.T, topic string)
+	// barrier is nil if a change to a topic is in effect once it is answered.
+	barrier *barrier
+}
+
+type span struct{ first, last int16 }
+
+func startBrokers(t *testing.T) (kafka, firn *broker) {
+	s3 := peers.MinIO(t)
+	process := firnproc.Start(t, firnproc.Options{Bucket: s3.NewBucket(t), Endpoint: s3.Endpoint, Env: s3.Env(), Settings: settings})
+	firn = &broker{addr: process.Addr, versions: advertised(t, process.Addr), compact: func(t *testing.T, topic string) {
+		if r := firnproc.Run(t, nil, "", "compact", topic, "--admin", process.Admin); r.Code != 0 {
+			t.Fatalf("firn compact exited %d:\n%s", r.Code, r.Stderr)
+		}
+	}}
+
+	node := kafkaproc.Start(t, kafkaproc.Options{
+		Settings: append([]string{"offsets.topic.num.partitions=8", "log.cleaner.backoff.ms=50", "group.coordinator.append.linger.ms=0"}, settings...),
+		// With this feature, a new cluster already has a setting changed at run time.
+		Features: []string{"eligible.leader.replicas.version=0"},
+	})
+	kafka = &broker{addr: node.Addr, versions: advertised(t, node.Addr), compact: func(*testing.T, string) {}}
+	// Like Firn, Kafka advertises older versions for librdkafka's sake. It serves none of them.
+	kafka.versions[kmsg.Produce] = span{3, kafka.versions[kmsg.Produce].last}
+
+	latest := round{prefix: "r0-", versions: scenario{}.rounds(t, firn.versions)[0]}
+	for _, b := range []*broker{kafka, firn} {
+		latest.play(t, b, scenario{run: warmUp})
+	}
+	kafka.barrier = &barrier{topic: latest.prefix + "barrier"}
+	firn.topicConfigs = kafka.topicConfigs
+	return kafka, firn
+}
+
+// warmUp waits for what a broker prepares on first use, answering "try again" meanwhile.
+func warmUp(s *script) {
+	t := s.topic("barrier", 1)
+	for _, c := range s.must(describeConfigs(topicResource, t.name)).(*kmsg.DescribeConfigsResponse).Resources[0].Configs {
+		s.broker.topicConfigs = append(s.broker.topicConfigs, c.Name)
+	}
+	s.until(func() error { return firstError(s.send(kmsg.NewPtrInitProducerIDRequest())) })
+	s.until(func() error { return firstError(s.send(findCoordinator(0, s.name("group")))) })
+	s.until(func() error { return firstError(s.send(fetchOffsets(s.name("group")))) })
+}
+
+func advertised(t *testing.T, addr string) map[kmsg.Key]span {
+	c, req := dial(t, addr), kmsg.NewPtrApiVersionsRequest()
+	c.write(req)
+	resp, ok := c.read(req).(*kmsg.ApiVersionsResponse)
+	if !ok || len(resp.ApiKeys) == 0 {
+		t.Fatalf("%s lists no APIs", addr)
+	}
+	versions := map[kmsg.Key]span{}
+	for _, k := range resp.ApiKeys {
+		versions[kmsg.Key(k.ApiKey)] = span{k.MinVersion, k.MaxVersion}
+	}
+	return versions
+}
+
+// controllerAPIs are answered by Kafka's controller before its broker has heard.
+var controllerAPIs = each(kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs)
+
+// A barrier waits until Kafka's broker has caught up with its controller. The
+// broker applies changes in order, so it is enough to see a later one.
+type barrier struct {
+	topic string
+
+	mu   sync.Mutex
+	last int
+}
+
+func (b *barrier) await(s *script) {
+	// A change shows before the others of its batch are applied. Those are done
+	// when one shows that was made after that.
+	for range 2 {
+		mark := b.mark(s)
+		s.until(func() error {
+			resp := s.exchange(describeConfigs(topicResource, b.topic, "flush.ms")).(*kmsg.DescribeConfigsResponse)
+			if c := resp.Resources[0].Configs[0]; c.Source == kmsg.ConfigSourceDynamicTopicConfig {
+				if seen, _ := strconv.Atoi(*c.Value); seen >= mark {
+					return nil
+				}
+			}
+			return fmt.Errorf("change %d has not reached Kafka's broker", mark)
+		})
+	}
+}
+
+func (b *barrier) mark(s *script) int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.last++
+	s.check(firstError(s.exchange(editConfigs(topicResource, b.topic, set("flush.ms", strconv.Itoa(b.last))))))
+	return b.last
+}
