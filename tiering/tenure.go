@@ -45,7 +45,7 @@ func beginTenure(ctx context.Context, c Config, dir *localstore.Dir, cluster *ca
 	if len(brokers) == 0 && len(cluster.Topics) > 0 && !c.TakeOver {
 		return nil, fmt.Errorf("%s has topics but no record of its last broker; start that broker's data directory with --take-over", c.Bucket)
 	}
-	self, err := nextIncarnation(c, dir.Identity(), brokers)
+	self, err := nextIncarnation(c, dir.Identity(), len(dir.Heads()) == 0, brokers)
 	if err != nil {
 		return nil, err
 	}
@@ -68,9 +68,11 @@ func beginTenure(ctx context.Context, c Config, dir *localstore.Dir, cluster *ca
 }
 
 // nextIncarnation decides whether a data directory may use the bucket, and as what.
-func nextIncarnation(c Config, disk localstore.Identity, brokers brokerRecords) (catalog.Incarnation, error) {
+func nextIncarnation(c Config, disk localstore.Identity, empty bool, brokers brokerRecords) (catalog.Incarnation, error) {
 	self := catalog.Incarnation{Node: c.NodeID, Number: disk.Incarnation + 1}
 	named, outdated := len(brokers) == 0, false
+	// The last start may have died while writing its record, which may still land.
+	unannounced := empty && disk.Incarnation > 0
 	for _, r := range brokers {
 		b := r.Load()
 		if slices.Contains(b.Retired, disk.ID) {
@@ -80,10 +82,11 @@ func nextIncarnation(c Config, disk localstore.Identity, brokers brokerRecords) 
 		if b.Dir == disk.ID {
 			named, outdated = true, outdated || b.Number > disk.Incarnation
 		}
+		unannounced = unannounced && b.Number < disk.Incarnation
 		self.Number = max(self.Number, b.Number+1)
 	}
 	// An old copy of a directory, or one that another has followed, is another disk.
-	if self.Dir = disk.ID; !named || outdated {
+	if self.Dir = disk.ID; !named && !unannounced || outdated {
 		self.Dir = uid.New()
 	}
 	for _, r := range brokers {
