@@ -2,15 +2,11 @@ package compaction
 
 import (
 	"slices"
-	"time"
 
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/topicconfig"
 	"github.com/firnlog/firn/tiering"
 )
-
-// maxLead is the most that a pass starts ahead of max.compaction.lag.ms.
-const maxLead = time.Hour
 
 // An agenda is what a compacted log needs at one moment. It follows from the
 // manifest alone, so looking at a log costs no request.
@@ -54,12 +50,11 @@ func assess(m *tiering.Manifest, c *topicconfig.Config, now int64, force bool) a
 	}
 
 	if len(dirty) > 0 {
-		lead := min((c.MaxCompactionLagMs-c.MinCompactionLagMs)/2, maxLead.Milliseconds())
-		deadline := clock.Add(dirty[0].FirstAppend, c.MaxCompactionLagMs-lead)
-		if force || deadline <= now || float64(sumBytes(dirty)) > c.MinCleanableDirtyRatio*float64(sumBytes(ripe)) {
+		start := clock.Add(dirty[0].FirstAppend, c.MaxCompactionLagMs-lead(c))
+		if force || start <= now || float64(sumBytes(dirty)) > c.MinCleanableDirtyRatio*float64(sumBytes(ripe)) {
 			a.end = dirty[len(dirty)-1].End
 		} else {
-			a.due = min(a.due, deadline)
+			a.due = min(a.due, start)
 		}
 	}
 	return a

@@ -1,5 +1,6 @@
 // Package compaction removes superseded records and expired tombstones from the
-// uploaded part of compacted logs, and joins the small segments of any log.
+// uploaded part of compacted logs, and joins the small segments of any log. It
+// also erases chosen keys from any log.
 //
 // It plans from key indexes, pulls only the segments that must change, and
 // swaps their replacements into the manifest, oldest first. It promises that:
@@ -10,6 +11,8 @@
 //     number of keys, in bounded memory.
 //   - A tombstone stays for delete.retention.ms after the last older record of
 //     its key has gone, and then goes too, with no new writes needed.
+//   - A superseded record is gone within max.compaction.lag.ms, and an erased one
+//     when its receipt says so; or what prevents that is named.
 //   - A log that needs nothing costs no request.
 package compaction
 
@@ -20,12 +23,13 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
+	"maps"
 	"sync"
 
 	"go.opentelemetry.io/otel/metric"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/task"
 	"github.com/firnlog/firn/internal/telemetry"
@@ -54,12 +58,14 @@ type Progress struct {
 }
 
 const (
-	stageUpload  = "upload"
-	stageIndex   = "index"
-	stagePlan    = "plan"
-	stageRewrite = "rewrite"
-	stageJoin    = "join"
-	stageDelete  = "delete"
+	stageUpload     = "upload"
+	stageIndex      = "index"
+	stagePlan       = "plan"
+	stageSearch     = "search"
+	stageTombstones = "tombstones"
+	stageRewrite    = "rewrite"
+	stageJoin       = "join"
+	stageDelete     = "delete"
 )
 
 // Result is what Compact did. Sizes are those of the batches in the bucket.
@@ -73,30 +79,21 @@ type Result struct {
 // A Compactor works on the logs that it has been woken for.
 type Compactor struct {
 	resources *resources
-	workers   *semaphore.Weighted
+	workers   turnstile
+	meter     telemetry.Meter
 
 	mu      sync.Mutex
 	logs    map[*tiering.Log]*schedule // nil once closed
 	retired sync.WaitGroup
 }
 
-// A schedule is one log's place with the compactor.
-type schedule struct {
-	task *task.Task
-	turn *semaphore.Weighted // one job at a time
-	// ctx ends with the log or the compactor, and forced counts the calls of
-	// Compact that must notice.
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	forced sync.WaitGroup
-}
-
 // New returns an idle compactor. Give its Index and Wake to the store, and
 // Close it before the store.
 func New(c Config) *Compactor {
 	c.MemoryBytes, c.Workers = cmp.Or(c.MemoryBytes, 128<<20), cmp.Or(c.Workers, 2)
-	compactor := &Compactor{resources: newResources(c), workers: semaphore.NewWeighted(int64(c.Workers)), logs: map[*tiering.Log]*schedule{}}
-	telemetry.For(c.Meter).Troubled("firn.compaction.failing", "1 for each partition whose last compaction failed.", compactor.failing)
+	compactor := &Compactor{resources: newResources(c), workers: turnstile{free: c.Workers}, meter: telemetry.For(c.Meter), logs: map[*tiering.Log]*schedule{}}
+	compactor.meter.Troubled("firn.compaction.failing", "1 for each partition whose last compaction failed.", compactor.failing)
+	compactor.meter.Troubled("firn.compaction.overdue", "1 for each partition that is past max.compaction.lag.ms, with what holds it up.", compactor.overdue)
 	return compactor
 }
 
@@ -126,8 +123,7 @@ func (c *Compactor) scheduleOf(l *tiering.Log) (*schedule, error) {
 	}
 	s := c.logs[l]
 	if s == nil {
-		s = &schedule{turn: semaphore.NewWeighted(1)}
-		s.ctx, s.cancel = context.WithCancelCause(context.Background())
+		s = newSchedule()
 		s.task = task.New(task.Logged(c.resources.logger.With("partition", l.Name()), "compaction",
 			func(ctx context.Context) (int64, error) { return c.tend(ctx, l, s) }))
 		c.logs[l] = s
@@ -160,52 +156,20 @@ func (c *Compactor) Close() {
 	c.retired.Wait()
 }
 
-func (c *Compactor) failing(report func(partition, work string)) {
+func (c *Compactor) all() map[*tiering.Log]*schedule {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for l, s := range c.logs {
-		if s.task.Err() != nil {
-			report(l.Name(), "compaction")
-		}
-	}
+	return maps.Clone(c.logs)
 }
 
-// tend does one round of what is due. It then gives up its worker, so that one
-// busy log cannot keep others waiting.
-func (c *Compactor) tend(ctx context.Context, l *tiering.Log, s *schedule) (int64, error) {
-	j := &job{resources: c.resources, log: l, progress: func(Progress) {}}
-	if due, ok := j.idle(); ok {
-		return due, nil
-	}
-	if err := s.turn.Acquire(ctx, 1); err != nil {
-		return 0, err
-	}
-	defer s.turn.Release(1)
-	err := c.work(ctx, j)
-	if errors.Is(err, tiering.ErrStale) {
-		err = nil
-	}
-	return 0, err
-}
-
-func (c *Compactor) work(ctx context.Context, j *job) error {
-	if err := c.workers.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer c.workers.Release(1)
-	return j.run(ctx)
-}
-
-// Compact uploads a log's head, applies retention, compacts it whatever its
-// dirty ratio if its policy says compact, and deletes what that has replaced.
-// It still honours min.compaction.lag.ms and delete.retention.ms. progress may
-// be nil, and is called on the caller's goroutine.
-func (c *Compactor) Compact(ctx context.Context, l *tiering.Log, progress func(Progress)) (Result, error) {
+// exclusively runs fn as a log's only job. Its context also ends with the log or
+// the compactor. progress may be nil.
+func (c *Compactor) exclusively(ctx context.Context, l *tiering.Log, progress func(Progress), fn func(context.Context, *job) error) error {
 	c.mu.Lock()
 	s, err := c.scheduleOf(l)
 	if err != nil {
 		c.mu.Unlock()
-		return Result{}, err
+		return err
 	}
 	s.forced.Add(1)
 	c.mu.Unlock()
@@ -214,37 +178,54 @@ func (c *Compactor) Compact(ctx context.Context, l *tiering.Log, progress func(P
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(s.ctx, func() { cancel(context.Cause(s.ctx)) })()
-
-	j := &job{resources: c.resources, log: l, force: true, progress: progress}
-	if progress == nil {
-		j.progress = func(Progress) {}
-	}
-	if err := c.force(ctx, j, s); err != nil {
-		return j.result, fmt.Errorf("compact %s: %w", l.Name(), cmp.Or(context.Cause(ctx), err))
-	}
-	return j.result, nil
-}
-
-func (c *Compactor) force(ctx context.Context, j *job, s *schedule) error {
-	if err := s.turn.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer s.turn.Release(1)
-
-	j.progress(Progress{stageUpload, 0, 1})
-	if err := j.log.Flush(ctx); err != nil {
-		return err
-	}
-	j.result.BytesBefore = j.log.Tail().Manifest.Bytes()
-	err := c.work(ctx, j)
-	for errors.Is(err, tiering.ErrStale) && j.log.Err() == nil {
-		err = c.work(ctx, j)
+	if err = s.turn.Acquire(ctx, 1); err == nil {
+		defer s.turn.Release(1)
+		err = fn(ctx, c.newJob(l, progress))
 	}
 	if err != nil {
-		return err
+		return cmp.Or(context.Cause(ctx), err)
 	}
-	m := j.log.Tail().Manifest
-	j.result.BytesAfter, j.result.CleanOffset = m.Bytes(), m.Compaction.Clean
-	j.progress(Progress{stageDelete, 0, 1})
-	return j.log.Tidy(ctx)
+	return nil
+}
+
+func (c *Compactor) newJob(l *tiering.Log, progress func(Progress)) *job {
+	if progress == nil {
+		progress = func(Progress) {}
+	}
+	return &job{resources: c.resources, log: l, progress: progress, met: clock.Never}
+}
+
+// work runs fn on a worker, and again for as long as the log changes under it.
+func (c *Compactor) work(ctx context.Context, j *job, deadline int64, fn func() error) error {
+	for {
+		if err := c.workers.do(ctx, deadline, fn); !errors.Is(err, tiering.ErrStale) || j.log.Err() != nil {
+			return err
+		}
+	}
+}
+
+// Compact uploads a log's head, applies retention, compacts it whatever its
+// dirty ratio if its policy says compact, and deletes what that has replaced.
+// It still honours min.compaction.lag.ms and delete.retention.ms. progress may
+// be nil, and is called on the caller's goroutine.
+func (c *Compactor) Compact(ctx context.Context, l *tiering.Log, progress func(Progress)) (result Result, err error) {
+	err = c.exclusively(ctx, l, progress, func(ctx context.Context, j *job) error {
+		j.progress(Progress{stageUpload, 0, 1})
+		if err := l.Flush(ctx); err != nil {
+			return err
+		}
+		j.force, j.scrubNow, j.result.BytesBefore = true, true, l.Tail().Manifest.Bytes()
+		if err := c.work(ctx, j, clock.Now(), func() error { return j.run(ctx) }); err != nil {
+			return err
+		}
+		m := l.Tail().Manifest
+		result = j.result
+		result.BytesAfter, result.CleanOffset = m.Bytes(), m.Compaction.Clean
+		j.progress(Progress{stageDelete, 0, 1})
+		return l.Tidy(ctx)
+	})
+	if err != nil {
+		return result, fmt.Errorf("compact %s: %w", l.Name(), err)
+	}
+	return result, nil
 }

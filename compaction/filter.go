@@ -23,13 +23,50 @@ func (v *verdict) changes(s tiering.Segment) bool {
 	return ok && first < v.horizon || holdsAborted(v.tail.Manifest, s) || v.markers.dueIn(s) <= v.markers.now
 }
 
-// A filter applies a verdict to the batches of one step, which it must be shown
-// in order. The nil filter keeps everything.
-type filter struct {
+// A filter is shown the batches of one step, in order.
+type filter interface {
+	// begin comes before each segment's batches.
+	begin(context.Context, tiering.Segment) error
+	// apply returns what is left of a batch, which may be the batch itself or
+	// nothing. The result is valid until the next call.
+	apply(record.Batch) (record.Batch, error)
+}
+
+// A recordFilter keeps the batches that it spares, and of the others some records.
+type recordFilter struct {
+	spares func(record.Batch) bool
+	keep   func(record.Record) bool
+	sieve
+}
+
+func keepAll(int64) filter { return &recordFilter{spares: func(record.Batch) bool { return true }} }
+
+func (f *recordFilter) begin(context.Context, tiering.Segment) error { return nil }
+
+func (f *recordFilter) apply(b record.Batch) (record.Batch, error) {
+	if f.spares(b) {
+		return b, nil
+	}
+	return f.sift(b, f.keep)
+}
+
+// A sieve filters batches through one buffer.
+type sieve struct{ buffer []byte }
+
+func (s *sieve) sift(b record.Batch, keep func(record.Record) bool) (record.Batch, error) {
+	left, err := b.Filter(s.buffer, keep)
+	if len(left) > 0 && &left[0] != &b[0] {
+		s.buffer = left
+	}
+	return left, err
+}
+
+// A verdictFilter applies a verdict.
+type verdictFilter struct {
 	*verdict
 	cursor  *dropCursor
 	markers markerFilter
-	buffer  []byte
+	sieve
 
 	// These are the current segment's.
 	firstTombstone int64
@@ -37,18 +74,11 @@ type filter struct {
 }
 
 // filter returns the filter for a step that begins at an offset.
-func (v *verdict) filter(base int64) *filter {
-	if v == nil {
-		return nil
-	}
-	return &filter{verdict: v, cursor: v.superseded.cursor(), markers: v.markers.filter(base)}
+func (v *verdict) filter(base int64) filter {
+	return &verdictFilter{verdict: v, cursor: v.superseded.cursor(), markers: v.markers.filter(base)}
 }
 
-// begin must come before each segment's batches.
-func (f *filter) begin(ctx context.Context, s tiering.Segment) (err error) {
-	if f == nil {
-		return nil
-	}
+func (f *verdictFilter) begin(ctx context.Context, s tiering.Segment) (err error) {
 	f.firstTombstone = math.MaxInt64
 	if first, ok := firstTombstone([]tiering.Segment{s}); ok {
 		f.firstTombstone = first
@@ -57,12 +87,8 @@ func (f *filter) begin(ctx context.Context, s tiering.Segment) (err error) {
 	return err
 }
 
-// apply returns what is left of b, which may be b itself or nothing. The result
-// is valid until the next call.
-func (f *filter) apply(b record.Batch) (record.Batch, error) {
+func (f *verdictFilter) apply(b record.Batch) (record.Batch, error) {
 	switch {
-	case f == nil:
-		return b, nil
 	case b.Control():
 		return f.markers.marker(b)
 	case b.Transactional() && f.aborted.covers(b.ProducerID(), b.BaseOffset()):
@@ -75,7 +101,7 @@ func (f *filter) apply(b record.Batch) (record.Batch, error) {
 	return left, err
 }
 
-func (f *filter) records(b record.Batch) (record.Batch, error) {
+func (f *verdictFilter) records(b record.Batch) (record.Batch, error) {
 	superseded := f.cursor.between(b.BaseOffset(), b.NextOffset())
 	expiring := b.NextOffset() > f.firstTombstone && b.BaseOffset() < f.horizon
 	switch {
@@ -85,15 +111,11 @@ func (f *filter) records(b record.Batch) (record.Batch, error) {
 		return nil, nil
 	}
 
-	left, err := b.Filter(f.buffer, func(r record.Record) bool {
+	return f.sift(b, func(r record.Record) bool {
 		if len(superseded) > 0 && superseded[0] == r.Offset {
 			superseded = superseded[1:]
 			return false
 		}
 		return r.Value != nil || r.Key == nil || r.Offset >= f.horizon
 	})
-	if len(left) > 0 && &left[0] != &b[0] {
-		f.buffer = left
-	}
-	return left, err
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/firnlog/firn/compaction/internal/keyindex"
 	"github.com/firnlog/firn/internal/clock"
-	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -18,9 +17,13 @@ import (
 type job struct {
 	*resources
 	log      *tiering.Log
-	force    bool
+	force    bool // whatever the dirty ratio
+	scrubNow bool
 	progress func(Progress)
-	result   Result
+
+	result Result
+	// met is the deadline that its pass has served, or clock.Never.
+	met int64
 }
 
 func (j *job) assess() (tiering.Tail, agenda) {
@@ -31,18 +34,26 @@ func (j *job) assess() (tiering.Tail, agenda) {
 // idle reports whether the log needs nothing now, and if so until when.
 func (j *job) idle() (due int64, ok bool) {
 	tail, a := j.assess()
-	return a.due, a.end == 0 && !a.checkpoint && len(joinSteps(tail.Manifest, tail.Config, tail.Joinable)) == 0
+	return a.due, !j.scrubNow && a.end == 0 && !a.checkpoint && len(joinSteps(tail.Manifest, tail.Config, tail.Joinable)) == 0
 }
 
 // run does each kind of work once, so that none can starve another. If the log
 // changes under it, it fails with tiering.ErrStale, and what it has committed stands.
 func (j *job) run(ctx context.Context) error {
+	if j.scrubNow {
+		if err := j.scrub(ctx); err != nil {
+			return err
+		}
+	}
 	if tail, a := j.assess(); a.end > 0 {
-		began := time.Now()
+		began, due := time.Now(), deadline(j.log)
 		if err := j.pass(ctx, tail, a); err != nil {
 			return err
 		}
 		j.metrics.passes.Record(ctx, time.Since(began).Seconds())
+		if a.end > tail.Manifest.Compaction.Clean {
+			j.met = due
+		}
 	}
 	if tail, a := j.assess(); a.checkpoint {
 		checkpoints := withCheckpoint(tail.Manifest, clock.Now())
@@ -51,7 +62,7 @@ func (j *job) run(ctx context.Context) error {
 		}
 	}
 	tail := j.log.Tail()
-	return j.execute(ctx, tail, stageJoin, joinSteps(tail.Manifest, tail.Config, tail.Joinable), nil)
+	return j.execute(ctx, tail, stageJoin, joinSteps(tail.Manifest, tail.Config, tail.Joinable), keepAll)
 }
 
 // pass leaves no superseded record and no expired tombstone below a.end. It
@@ -67,8 +78,8 @@ func (j *job) pass(ctx context.Context, began tiering.Tail, a agenda) error {
 		if _, segments = splitAt(segments, from); len(segments) == 0 {
 			return nil
 		}
-		if missing := slices.DeleteFunc(slices.Clone(segments), func(s tiering.Segment) bool { return !unindexed(s) }); len(missing) > 0 {
-			if err := j.reindex(ctx, tail, missing); err != nil {
+		if slices.ContainsFunc(segments, unindexed) {
+			if err := j.reindex(ctx, tail, segments); err != nil {
 				return err
 			}
 			continue
@@ -78,6 +89,7 @@ func (j *job) pass(ctx context.Context, began tiering.Tail, a agenda) error {
 		if bad, ok := errors.AsType[*indexError](err); ok && !rebuilt[bad.segment.Name] {
 			j.logger.Warn("rebuilding a damaged key index", "partition", j.log.Name(), "error", err)
 			rebuilt[bad.segment.Name] = true
+			bad.segment.Keys = nil
 			if err = j.reindex(ctx, tail, []tiering.Segment{bad.segment}); err == nil {
 				continue
 			}
@@ -86,34 +98,12 @@ func (j *job) pass(ctx context.Context, began tiering.Tail, a agenda) error {
 			return err
 		}
 		v := &verdict{tail, plan, a.horizon, newMarkers(tail.Manifest, tail.Config, clock.Now())}
-		if err := j.execute(ctx, tail, stageRewrite, rewriteSteps(plan.segments, plan.counts(), v.changes, tail.Joinable), v); err != nil {
+		if err := j.execute(ctx, tail, stageRewrite, rewriteSteps(plan.segments, plan.counts(), v.changes, tail.Joinable), v.filter); err != nil {
 			return err
 		}
 		from = plan.end()
 	}
 }
-
-func (j *job) reindex(ctx context.Context, tail tiering.Tail, segments []tiering.Segment) error {
-	return inOrder(ctx, len(segments), j.rewriters, func(ctx context.Context, i int) (struct{}, error) {
-		s := segments[i]
-		if err := j.read(ctx, s.Bytes); err != nil {
-			return struct{}{}, err
-		}
-		// It holds memory while it downloads, so not the memory that uploads need.
-		return struct{}{}, unlessTrimmed(tail, s, tail.Reindex(ctx, s, j.tables.index))
-	}, func(i int, _ struct{}) error {
-		j.progress(Progress{stageIndex, i + 1, len(segments)})
-		return nil
-	}, func(struct{}) {})
-}
-
-// An indexError is a key index that is missing or damaged, and can be made again.
-type indexError struct {
-	segment tiering.Segment
-	error
-}
-
-func (e *indexError) Unwrap() error { return e.error }
 
 func (j *job) plan(ctx context.Context, tail tiering.Tail, segments []tiering.Segment) (*drops, error) {
 	p := &planner{readers: j.readers, drops: newDrops(segments, j.dropBytes)}
@@ -124,21 +114,7 @@ func (j *job) plan(ctx context.Context, tail tiering.Tail, segments []tiering.Se
 		if err != nil {
 			return unlessTrimmed(tail, s, err)
 		}
-		head, err := tail.IndexHead(ctx, s, func(head []byte) error { return keyindex.Check(head, s.Base, s.End) })
-		if err == nil {
-			index := keyindex.Open(head, func(buffer []byte, position int64) error {
-				if err := j.read(ctx, int64(len(buffer))); err != nil {
-					return err
-				}
-				return tail.ReadIndex(ctx, s, buffer, position)
-			})
-			index.Aborted = aborted.covers
-			err = index.Scan(lo, hi, want, fn)
-		}
-		if errors.Is(err, format.ErrCorrupt) {
-			return &indexError{s, fmt.Errorf("the key index of segment %s: %w", s.Name, err)}
-		}
-		return unlessTrimmed(tail, s, err)
+		return j.scanIndex(ctx, tail, s, aborted, lo, hi, want, fn)
 	}
 
 	bytes, release, err := j.tables.take(ctx, latestBytes(min(countEntries(p.dirty), math.MaxInt32)))

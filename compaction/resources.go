@@ -39,8 +39,8 @@ type resources struct {
 }
 
 type metrics struct {
-	read, written, removed metric.Int64Counter
-	passes                 metric.Float64Histogram
+	read, written, removed, missed metric.Int64Counter
+	passes                         metric.Float64Histogram
 }
 
 func newResources(c Config) *resources {
@@ -56,7 +56,8 @@ func newResources(c Config) *resources {
 		metrics: metrics{
 			read:    m.Counter("firn.compaction.read", "By", "Segments and index pages read by the compactor."),
 			written: m.Counter("firn.compaction.written", "By", "Batches in the segments that the compactor has committed."),
-			removed: m.Counter("firn.compaction.removed", "{record}", "Superseded records and expired tombstones removed."),
+			removed: m.Counter("firn.compaction.removed", "{record}", "Records that compaction or an erasure has removed."),
+			missed:  m.Counter("firn.compaction.deadlines.missed", "{pass}", "Passes whose deletes ended after max.compaction.lag.ms."),
 			passes:  m.Seconds("firn.compaction.pass.duration", "How long finished passes took."),
 		},
 	}

@@ -10,14 +10,15 @@ import (
 
 // execute rewrites several steps at once, and commits them oldest first. That
 // order is what keeps a key from coming back: a record goes only after, or
-// together with, every older one of its key. Without a verdict, nothing goes.
-func (j *job) execute(ctx context.Context, tail tiering.Tail, stage string, steps []step, v *verdict) error {
+// together with, every older one of its key.
+// filterAt gives the filter of the step that begins at an offset.
+func (j *job) execute(ctx context.Context, tail tiering.Tail, stage string, steps []step, filterAt func(base int64) filter) error {
 	prepare := func(ctx context.Context, i int) (*tiering.Rewrite, error) {
 		if len(steps[i].inputs) == 0 {
 			return nil, nil
 		}
 		return tail.Rewrite(ctx, steps[i].inputs, func(emit func(record.Batch) error) error {
-			f := v.filter(steps[i].inputs[0].Base)
+			f := filterAt(steps[i].inputs[0].Base)
 			for _, s := range steps[i].pull {
 				if err := j.copySurvivors(ctx, tail, s, f, emit); err != nil {
 					return err
@@ -30,11 +31,14 @@ func (j *job) execute(ctx context.Context, tail tiering.Tail, stage string, step
 		if r == nil && steps[i].clean <= tail.Manifest.Compaction.Clean {
 			return nil
 		}
-		if err := tail.Commit(ctx, r, func(p *tiering.Compaction) { p.Clean = max(p.Clean, steps[i].clean) }); err != nil {
+		progress := func(p *tiering.Compaction) {
+			p.Clean, p.Scrubbed = max(p.Clean, steps[i].clean), max(p.Scrubbed, steps[i].scrubbed)
+		}
+		if err := tail.Commit(ctx, r, progress); err != nil {
 			return err
 		}
 		if r != nil {
-			j.count(ctx, steps[i], r.Outputs())
+			j.tally(ctx, steps[i], r.Outputs())
 			j.progress(Progress{stage, i + 1, len(steps)})
 		}
 		return nil
@@ -46,7 +50,7 @@ func (j *job) execute(ctx context.Context, tail tiering.Tail, stage string, step
 	})
 }
 
-func (j *job) copySurvivors(ctx context.Context, tail tiering.Tail, s tiering.Segment, f *filter, emit func(record.Batch) error) error {
+func (j *job) copySurvivors(ctx context.Context, tail tiering.Tail, s tiering.Segment, f filter, emit func(record.Batch) error) error {
 	if err := f.begin(ctx, s); err != nil || tail.Trimmed(s) {
 		return unlessTrimmed(tail, s, err)
 	}
@@ -79,7 +83,7 @@ func unlessTrimmed(tail tiering.Tail, s tiering.Segment, err error) error {
 	return err
 }
 
-func (j *job) count(ctx context.Context, s step, outputs []tiering.Segment) {
+func (j *job) tally(ctx context.Context, s step, outputs []tiering.Segment) {
 	var removed int64
 	for _, in := range s.inputs {
 		removed += in.Records

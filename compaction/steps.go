@@ -21,8 +21,8 @@ type step struct {
 	inputs []tiering.Segment
 	// pull is the inputs that have to be read: those in which something survives.
 	pull []tiering.Segment
-	// clean is the clean offset that the commit establishes, or 0.
-	clean int64
+	// clean and scrubbed are the offsets that the commit establishes, or 0.
+	clean, scrubbed int64
 }
 
 // rewriteSteps covers the segments that have superseded records, or must change
@@ -69,7 +69,8 @@ func joinSteps(m *tiering.Manifest, c *topicconfig.Config, joinable func(tiering
 			return false
 		}
 		// A segment is compacted once its youngest record is old enough.
-		delays := c.Compact && s.End > clean && c.MinCompactionLagMs > 0 && s.LastAppend-s.FirstAppend > c.MinCompactionLagMs/lagShare
+		delays := c.Compact && s.End > clean && c.MinCompactionLagMs > 0 &&
+			s.LastAppend-s.FirstAppend > min(c.MinCompactionLagMs/lagShare, slack(c)/2)
 		return !delays && joinable(s)
 	}
 

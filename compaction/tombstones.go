@@ -82,3 +82,16 @@ func withCheckpoint(m *tiering.Manifest, now int64) []tiering.Checkpoint {
 	}
 	return slices.Delete(list, densest, densest+1)
 }
+
+// tombstonesExpireBy returns when a tombstone that has been appended by now will
+// have gone, or 0 if the topic gets none. It may wait out a deadline for its first
+// pass, its time may be stretched by a merge, and its removal takes a pass again.
+func tombstonesExpireBy(c *topicconfig.Config, now int64) int64 {
+	if !c.Compact {
+		return 0
+	}
+	for _, ms := range []int64{c.MaxCompactionLagMs, c.DeleteRetentionMs, c.DeleteRetentionMs / 8, lead(c)} {
+		now = clock.Add(now, ms)
+	}
+	return now
+}

@@ -23,9 +23,10 @@ type appender struct {
 
 	mu sync.Mutex
 	ledger
-	refusal error // of all appends from now on
-	damage  error // in the head, which keeps all after it from the bucket
-	cut     bool  // the head has been cut, and the ledger does not know yet
+	paused  chan struct{} // closed when the pause ends, if there is one
+	refusal error         // of all appends from now on
+	damage  error         // in the head, which keeps all after it from the bucket
+	cut     bool          // the head has been cut, and the ledger does not know yet
 }
 
 // Appended is a batch that has its offsets, and may not be durable yet.
@@ -75,7 +76,7 @@ func (l *Log) AppendVerified(ctx context.Context, raw []byte, verify Verifier) (
 	case err != nil:
 		return Appended{}, err
 	case !b.Transactional():
-		return l.append(ctx, b, now, math.MaxInt64)
+		return l.append(ctx, b, now, math.MaxInt64, nil)
 	case verify == nil || b.ProducerID() < 0:
 		return Appended{}, fmt.Errorf("%w: a transactional batch needs a transactional id and a producer id", record.ErrInvalid)
 	}
@@ -88,7 +89,7 @@ func (l *Log) AppendVerified(ctx context.Context, raw []byte, verify Verifier) (
 			return Appended{}, err
 		}
 	}
-	return l.append(ctx, b, now, since)
+	return l.append(ctx, b, now, since, nil)
 }
 
 // AppendOwn is Append for a batch that the broker has built: a marker, or what a
@@ -97,11 +98,11 @@ func (l *Log) AppendOwn(ctx context.Context, b record.Batch) (Appended, error) {
 	if err := l.Err(); err != nil {
 		return Appended{}, err
 	}
-	return l.append(ctx, b, clock.Now(), math.MaxInt64)
+	return l.append(ctx, b, clock.Now(), math.MaxInt64, nil)
 }
 
 // append refuses b if its producer has a marker at or past the offset since.
-func (l *Log) append(ctx context.Context, b record.Batch, now, since int64) (Appended, error) {
+func (l *Log) append(ctx context.Context, b record.Batch, now, since int64, ownPause chan struct{}) (Appended, error) {
 	size := int64(len(b))
 	full := l.node.disk.reserve(ctx, size)
 	if full == nil {
@@ -109,7 +110,10 @@ func (l *Log) append(ctx context.Context, b record.Batch, now, since int64) (App
 	}
 
 	a := &l.appender
-	a.mu.Lock()
+	if err := a.lock(ctx, ownPause); err != nil {
+		a.continues(b, now) // so that its next batch cannot overtake it
+		return Appended{}, err
+	}
 	defer a.mu.Unlock()
 	if err := a.unable(l.name); err != nil {
 		a.producers.Expect(b, now)

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/internal/register"
 	"github.com/firnlog/firn/localstore"
@@ -67,7 +68,7 @@ func (l *Log) claim(ctx context.Context) error {
 		return err
 	}
 	if !prev.Swept {
-		l.sweeper.suspect()
+		l.sweeper.suspect(l.node.quietAfter(clock.Now()))
 	}
 	if err := l.head.SetEpoch(l.epoch); err != nil {
 		return err

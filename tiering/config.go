@@ -41,6 +41,9 @@ type Config struct {
 	UploadMaxLag time.Duration
 	// ProducerExpiry is how long a quiet producer is remembered: a day.
 	ProducerExpiry time.Duration
+	// LateWrite is how long a PUT may still land after its writer has given up or
+	// died: 5 minutes.
+	LateWrite time.Duration
 	// ObjectBytes bounds a segment object, unless it is one batch: 64 MiB.
 	ObjectBytes int64
 	// DiskBytes bounds head and scratch files: half of the space that is free
@@ -72,6 +75,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.FS = cmp.Or(c.FS, vfs.OS)
 	c.UploadMaxLag = cmp.Or(c.UploadMaxLag, 15*time.Minute)
 	c.ProducerExpiry = cmp.Or(c.ProducerExpiry, 24*time.Hour)
+	c.LateWrite = cmp.Or(c.LateWrite, 5*time.Minute)
 	c.ObjectBytes = cmp.Or(c.ObjectBytes, 64<<20)
 	c.CacheBytes = cmp.Or(c.CacheBytes, 256<<20)
 	c.Logger = telemetry.Logger(c.Logger)

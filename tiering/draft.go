@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/objectstore"
 	"github.com/firnlog/firn/tiering/internal/producers"
@@ -126,7 +127,11 @@ func (s *shipment) done(committed bool) {
 		committed = committed && m.names(o)
 	}
 	if !committed || s.failed {
-		l.sweeper.suspect()
+		var quietAt int64
+		if s.failed {
+			quietAt = l.node.quietAfter(clock.Now())
+		}
+		l.sweeper.suspect(quietAt)
 		l.chores.sweep.Wake()
 	}
 	s.names = nil

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync/atomic"
 
 	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/topicconfig"
 	"github.com/firnlog/firn/localstore"
 )
@@ -122,10 +124,22 @@ func (l *Log) Flush(ctx context.Context) error {
 	return l.explain(l.chores.retain.Run(ctx))
 }
 
-// Tidy returns once the local copies and the objects that the manifest has
-// dropped are deleted.
-func (l *Log) Tidy(ctx context.Context) error {
-	return l.explain(errors.Join(l.chores.evict.Run(ctx), l.chores.sweep.Run(ctx)))
+// AppendedAt returns the broker's time at the first append to the segments that
+// reach past an offset, or clock.Never if there is none.
+func (l *Log) AppendedAt(offset int64) int64 {
+	for {
+		m := l.manifest.Load()
+		if segments := m.after(offset); len(segments) > 0 {
+			return segments[0].FirstAppend
+		}
+		at := clock.Never
+		for _, s := range l.unuploaded(m, math.MaxInt64) {
+			at = min(at, s.FirstAppend)
+		}
+		if m == l.manifest.Load() {
+			return at
+		}
+	}
 }
 
 // explain names the log in an error. If the log has stopped, that is the cause.

@@ -49,6 +49,8 @@ type Manifest struct {
 type Compaction struct {
 	// Clean is the offset below which no record supersedes another.
 	Clean int64 `json:"clean"`
+	// Scrubbed is the offset below which no trimmed record is left in a segment.
+	Scrubbed int64 `json:"scrubbed,omitempty"`
 	// Checkpoints rise in offset and in time.
 	Checkpoints []Checkpoint `json:"checkpoints,omitempty"`
 }

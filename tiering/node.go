@@ -64,3 +64,6 @@ func (n *node) joinable(s Segment, c *topicconfig.Config) bool {
 
 // producerHorizon returns the time before which producers have expired.
 func (n *node) producerHorizon() int64 { return clock.Now() - n.ProducerExpiry.Milliseconds() }
+
+// quietAfter returns when a PUT that was given up at some time can no longer land.
+func (n *node) quietAfter(at int64) int64 { return clock.Add(at, n.LateWrite.Milliseconds()) }

@@ -1,10 +1,12 @@
 package tiering
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,11 +30,15 @@ type purger struct {
 	catalog *catalog.Register
 	task    *task.Task
 	ready   atomic.Pointer[[]catalog.Deletion] // those whose logs are closed
-	emptied map[uid.ID]bool                    // the task's alone
+
+	mu sync.Mutex
+	// emptied holds, for each topic that has been emptied, when to look again for
+	// PUTs that landed late; or 0 once that is done too.
+	emptied map[uid.ID]int64
 }
 
 func newPurger(n *node, c *catalog.Register) *purger {
-	p := &purger{node: n, catalog: c, emptied: map[uid.ID]bool{}}
+	p := &purger{node: n, catalog: c, emptied: map[uid.ID]int64{}}
 	p.task = task.New(task.Logged(n.Logger, "deleting topics", p.run))
 	return p
 }
@@ -49,21 +55,48 @@ func (p *purger) run(ctx context.Context) (int64, error) {
 	due := clock.Never
 	var errs []error
 	for _, d := range *p.ready.Load() {
-		if forget := clock.Add(d.Time, deletionGrace.Milliseconds()); forget <= clock.Now() {
+		if !p.catalog.Load().IsDeleted(d.ID) {
+			continue // forgotten since
+		}
+		if forget := clock.Add(d.Time, deletionGrace.Milliseconds()); forget <= clock.Now() && p.isPurged(d.ID) {
 			errs = append(errs, p.forget(ctx, d.ID))
 		} else {
-			due = min(due, forget)
-			errs = append(errs, p.empty(ctx, d.ID))
+			again, err := p.empty(ctx, d.ID)
+			due, errs = min(due, cmp.Or(again, forget)), append(errs, err)
 		}
 	}
 	return due, errors.Join(errs...)
 }
 
-// empty unpublishes a topic's segments, and deletes them.
-func (p *purger) empty(ctx context.Context, topic uid.ID) error {
-	if p.emptied[topic] {
-		return nil
+func (p *purger) isPurged(topic uid.ID) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	again, ok := p.emptied[topic]
+	return ok && again == 0
+}
+
+// empty deletes a topic's objects, twice, and returns when the second time is due.
+func (p *purger) empty(ctx context.Context, topic uid.ID) (int64, error) {
+	p.mu.Lock()
+	again, emptied := p.emptied[topic]
+	p.mu.Unlock()
+	if emptied && (again == 0 || again > clock.Now()) {
+		return again, nil
 	}
+	if err := p.deleteSegments(ctx, topic); err != nil {
+		return 0, err
+	}
+	if again = 0; !emptied {
+		again = p.node.quietAfter(clock.Now())
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.emptied[topic] = again
+	return again, nil
+}
+
+// deleteSegments unpublishes a topic's segments first.
+func (p *purger) deleteSegments(ctx context.Context, topic uid.ID) error {
 	manifests, objects, err := p.list(ctx, topic)
 	if err != nil {
 		return err
@@ -75,7 +108,6 @@ func (p *purger) empty(ctx context.Context, topic uid.ID) error {
 		return err
 	}
 	p.node.metrics.deleted.Add(ctx, int64(len(objects)))
-	p.emptied[topic] = true
 	return nil
 }
 
@@ -88,13 +120,18 @@ func (p *purger) forget(ctx context.Context, topic uid.ID) error {
 	if err := p.node.Bucket.Delete(ctx, append(manifests, objects...)...); err != nil {
 		return err
 	}
-	delete(p.emptied, topic)
-	return p.catalog.Edit(ctx, func(c *catalog.Catalog) error {
+	err = p.catalog.Edit(ctx, func(c *catalog.Catalog) error {
 		if !c.Forget(topic) {
 			return register.ErrUnchanged
 		}
 		return nil
 	})
+	if err == nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.emptied, topic)
+	}
+	return err
 }
 
 func (p *purger) list(ctx context.Context, topic uid.ID) (manifests, objects []string, err error) {

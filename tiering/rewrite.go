@@ -123,7 +123,7 @@ func (r *Rewrite) upload(ctx context.Context) error {
 	d.FirstAppend, d.LastAppend = from.FirstAppend, from.LastAppend
 
 	var batches iter.Seq2[record.Batch, error]
-	if r.tail.Config.Compact {
+	if r.tail.Config.Compact || slices.ContainsFunc(r.inputs, func(s Segment) bool { return s.Keys != nil }) {
 		batches = fileBatches(r.file, d.Bytes)
 	}
 	s, err := r.objects.putSegment(ctx, d, []sized{io.NewSectionReader(r.file, 0, d.Bytes)}, batches)

@@ -6,18 +6,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/firnlog/firn/internal/clock"
 )
 
-const (
-	// maxGarbage bounds the segments that are remembered while the bucket
-	// refuses to delete them. A listing finds the rest.
-	maxGarbage = 4096
-	// lateWrite is how long after its writer gave up a PUT is looked for.
-	lateWrite = 5 * time.Minute
-)
+// maxGarbage bounds the segments that are remembered while the bucket refuses to
+// delete them. A listing finds the rest.
+const maxGarbage = 4096
 
 // sweeper knows which of a log's objects may be deleted. Nothing else deletes one.
 type sweeper struct {
@@ -48,11 +43,17 @@ func (s *sweeper) end(names []string) {
 	}
 }
 
-// suspect notes that there may be orphans, some of them still on their way.
-func (s *sweeper) suspect() {
+// suspect notes that there may be orphans, some of them on their way until quietAt.
+func (s *sweeper) suspect(quietAt int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.list, s.relistAt = true, clock.After(lateWrite)
+	s.list, s.relistAt = true, max(s.relistAt, quietAt)
+}
+
+func (s *sweeper) quietAt() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.relistAt
 }
 
 // unpublished notes the objects that a commit dropped, if there are any.

@@ -5,6 +5,7 @@ package rig
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"strings"
 	"testing"
@@ -29,7 +30,10 @@ type Rig struct {
 
 	Store     *tiering.Store
 	Compactor *compaction.Compactor
+	Eraser    *compaction.Eraser
 	metrics   *metrics
+	// Logged is all that the engine has logged.
+	Logged strings.Builder
 }
 
 // Run calls scenario with a rig that has not been started.
@@ -51,14 +55,17 @@ func (r *Rig) Peer() *Rig { return newRig(r.T, r.Bucket.Client()) }
 func (r *Rig) TryStart() (err error) {
 	r.metrics = newMetrics()
 	c := r.Config
-	c.FS, c.Bucket, c.Meter, c.Logger = r.Disk, r.Bucket, r.metrics.meter, slog.New(slog.NewTextHandler(r.T.Output(), nil))
+	c.FS, c.Bucket, c.Meter, c.Logger = r.Disk, r.Bucket, r.metrics.meter, slog.New(slog.NewTextHandler(io.MultiWriter(r.T.Output(), &r.Logged), nil))
 	if r.Compaction != nil {
 		cc := *r.Compaction
 		cc.Meter, cc.Logger = c.Meter, c.Logger
 		r.Compactor = compaction.New(cc)
 		c.Indexer, c.OnChange = r.Compactor.Index, r.Compactor.Wake
 	}
-	if r.Store, err = tiering.Open(r.Context(), c); err != nil {
+	if r.Store, err = tiering.Open(r.Context(), c); err == nil && r.Compactor != nil {
+		r.Eraser, err = compaction.OpenEraser(r.Context(), r.Compactor, r.Store, r.Bucket)
+	}
+	if err != nil {
 		r.abandon()
 	}
 	return err
@@ -107,13 +114,16 @@ func (r *Rig) abandon() {
 }
 
 func (r *Rig) close(ctx context.Context) (err error) {
+	if r.Eraser != nil {
+		r.Eraser.Close()
+	}
 	if r.Compactor != nil {
 		r.Compactor.Close()
 	}
 	if r.Store != nil {
 		err = r.Store.Close(ctx)
 	}
-	r.Store, r.Compactor = nil, nil
+	r.Store, r.Compactor, r.Eraser = nil, nil, nil
 	return err
 }
 
