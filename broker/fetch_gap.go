@@ -37,15 +37,16 @@ func (g gaps) repeatedBy(s *source) bool {
 	return sent && offset == s.asked.Offset && s.onlyGap()
 }
 
-// lastFetchOfKafkaGo is the latest version that kafka-go's Reader sends, always
-// for one partition.
-const lastFetchOfKafkaGo = 10
+// fetchOfKafkaGo is the version that kafka-go's Reader sends, always for one
+// partition. No other may get a padded gap: librdkafka aborts on one, and its
+// releases go from version 4 straight to 11.
+const fetchOfKafkaGo = 10
 
 // padGap gives a body to a gap that may be going to kafka-go's Reader. After an
 // answer that has no record and no byte left over, it goes back to offset 1 and
 // delivers the whole log again.
 func (f *fetch) padGap(version int16, reply *wire.Reply) {
-	if version > lastFetchOfKafkaGo || len(f.sources) != 1 || !f.sources[0].onlyGap() {
+	if version != fetchOfKafkaGo || len(f.sources) != 1 || !f.sources[0].onlyGap() {
 		return
 	}
 	var gap bytes.Buffer

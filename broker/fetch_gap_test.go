@@ -40,9 +40,9 @@ func TestAConsumerThatIgnoresTheLastGapIsMadeToWait(t *testing.T) {
 	expectEqual(t, "values", valuesIn(t, consumer.fetched(req)[0]), []string{"c"})
 }
 
-func TestTheLastGapHasABodyOnlyInTheVersionsOfKafkaGo(t *testing.T) {
+func TestTheLastGapHasABodyOnlyInTheVersionOfKafkaGo(t *testing.T) {
 	b := startWithALastGap(t)
-	for version, codec := range map[int16]record.Codec{4: record.Gzip, 10: record.Gzip, 11: record.None} {
+	for version, codec := range map[int16]record.Codec{4: record.None, 9: record.None, 10: record.Gzip, 11: record.None} {
 		result := b.dial().fetch(at(version, waiting(fetchRequest("t", 1))))[0]
 		gap := batchesIn(t, result)[0]
 		expectEqual(t, "offsets", []int64{gap.BaseOffset(), gap.NextOffset()}, []int64{1, 3})

@@ -68,7 +68,7 @@ func Gap(first, last int64, leaderEpoch int32) Batch {
 const emptyGzip = "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff" + "\x03\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00"
 
 // PadGap returns a copy of a Gap that means the same but has a body: its lack
-// of records, in the one codec that every client has.
+// of records, in gzip.
 func PadGap(gap Batch) Batch {
 	b := append(gap[:HeaderSize:HeaderSize], emptyGzip...)
 	b.setAttributes(uint16(Gzip))
