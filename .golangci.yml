@@ -3,6 +3,7 @@ version: "2"
 run:
   tests: true
   timeout: 10m
+  allow-serial-runners: true
 
 issues:
   max-issues-per-linter: 0

@@ -1,11 +1,14 @@
 # Building and `make test` need only Go. After `make tools`, the tests also run
-# against MinIO, kcat and Apache Kafka's tools.
+# against MinIO, Apache Kafka and its clients.
 
 PACKAGES ?= ./...
 BENCH ?= .
-SCRIPTS := .ci/run scripts/install-tools $(wildcard scripts/*.sh deploy/*.sh)
+DRIVERS := test/interop/clients/drivers
+SCRIPTS := .ci/run scripts/install-tools $(wildcard scripts/*.sh deploy/*.sh $(DRIVERS)/*/*.sh)
+TOOLS := $(CURDIR)/.tools
+LINTS := lint-go lint-shell lint-python lint-node lint-java
 
-.PHONY: build test race lint tools bench clean
+.PHONY: build test race lint $(LINTS) tools bench clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/firn ./cmd/firn
@@ -16,11 +19,31 @@ test:
 race:
 	go test -race -short $(PACKAGES)
 
-lint:
-	@scripts/install-tools golangci-lint shellcheck
+lint: $(LINTS)
+
+# The Go drivers are a module of their own, which ./... leaves out.
+lint-go:
+	@scripts/install-tools golangci-lint
 	go vet $(PACKAGES)
 	.tools/bin/golangci-lint run $(PACKAGES)
+	cd $(DRIVERS)/go && go vet ./... && "$(TOOLS)/bin/golangci-lint" run ./...
+
+lint-shell:
+	@scripts/install-tools shellcheck
 	.tools/bin/shellcheck $(SCRIPTS)
+
+lint-python:
+	@scripts/install-tools python
+	.tools/python/bin/ruff check --no-cache $(DRIVERS)/python
+	.tools/python/bin/ruff format --no-cache --diff $(DRIVERS)/python
+
+lint-node:
+	@scripts/install-tools node
+	cd $(DRIVERS)/node && NODE_PATH="$(TOOLS)/node/node_modules" "$(TOOLS)/node/node_modules/.bin/eslint" --max-warnings 0 .
+
+lint-java:
+	@scripts/install-tools kafka
+	javac -Xlint:all -Werror -proc:none -cp '.tools/kafka/*' -d .tools/lint-classes $(shell find test -name '*.java')
 
 tools:
 	scripts/install-tools

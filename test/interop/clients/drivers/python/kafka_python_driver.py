@@ -1,0 +1,50 @@
+"""The driver for kafka-python."""
+
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+
+from protocol import POLL_MS, run, show, stopping
+
+
+class Driver:
+    def __init__(self, broker, client_id):
+        self.config = {"bootstrap_servers": broker, "client_id": client_id}
+
+    def produce(self, topic, codecs, records):
+        for partition, codec in enumerate(codecs):
+            compression = None if codec == "none" else codec
+            producer = KafkaProducer(**self.config, compression_type=compression)
+            sent = [producer.send(topic, v, k, partition=partition) for k, v in records]
+            for answer in sent:
+                answer.get()
+            producer.close()
+
+    def read(self, topic, offset, max_bytes):
+        consumer = KafkaConsumer(
+            **self.config, auto_offset_reset="none", max_partition_fetch_bytes=max_bytes
+        )
+        source = TopicPartition(topic, 0)
+        consumer.assign([source])
+        consumer.seek(source, offset)
+        consume(consumer)
+
+    def join(self, topic, group):
+        consumer = KafkaConsumer(
+            topic,
+            **self.config,
+            group_id=group,
+            auto_offset_reset="earliest",
+            heartbeat_interval_ms=500,
+            auto_commit_interval_ms=200,
+        )
+        consume(consumer)
+
+
+def consume(consumer):
+    while not stopping.is_set():
+        for records in consumer.poll(timeout_ms=POLL_MS).values():
+            for r in records:
+                show(r.partition, r.offset, r.key, r.value)
+    consumer.close()
+
+
+run(Driver)
