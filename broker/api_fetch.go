@@ -39,9 +39,10 @@ const (
 
 func (h *handlers) fetch(ctx context.Context, r *wire.Request, req *kmsg.FetchRequest, session *fetchsession.Session) wire.Reply {
 	f := &fetch{
-		session:  session,
-		find:     func(p *fetchsession.Partition) source { return h.source(req.Version, p) },
-		maxBytes: max(min(int(req.MaxBytes), h.settings.FetchMaxBytes), 0),
+		session:   session,
+		find:      func(p *fetchsession.Partition) source { return h.source(req.Version, p) },
+		maxBytes:  max(min(int(req.MaxBytes), h.settings.FetchMaxBytes), 0),
+		committed: req.IsolationLevel == readCommitted,
 	}
 	f.minBytes = min(int(req.MinBytes), f.maxBytes)
 	f.gather()
@@ -56,7 +57,7 @@ func (h *handlers) fetch(ctx context.Context, r *wire.Request, req *kmsg.FetchRe
 		f.wait(ctx, min(time.Duration(req.MaxWaitMillis)*time.Millisecond, maxFetchWait))
 	}
 	state.fetchTurn, state.fetchGaps = f.passedOver, f.gaps()
-	reply := h.answer(r, f, req.IsolationLevel)
+	reply := h.answer(r, f)
 	f.padGap(req.Version, &reply)
 	return reply
 }
@@ -96,7 +97,7 @@ func diverged(l *tiering.Log, p *fetchsession.Partition) (*kmsg.FetchResponseTop
 
 // answer lists the partitions that have news, in the order of the fetch. As in
 // Kafka, a topic comes up again if others lie between its partitions.
-func (h *handlers) answer(r *wire.Request, f *fetch, isolation int8) wire.Reply {
+func (h *handlers) answer(r *wire.Request, f *fetch) wire.Reply {
 	resp := kmsg.NewPtrFetchResponse()
 	resp.SessionID = f.session.ID()
 	reply := wire.Reply{Body: resp, Records: make([]wire.Records, 0, len(f.sources))}
@@ -104,7 +105,7 @@ func (h *handlers) answer(r *wire.Request, f *fetch, isolation int8) wire.Reply 
 	var topic *kmsg.FetchResponseTopic
 	for i := range f.sources {
 		s := &f.sources[i]
-		result, marks := h.report(r, s, isolation)
+		result, marks := h.report(r, s, f.committed)
 		if !f.session.Tell(s.asked, marks, s.records.Len() > 0, s.failed()) {
 			continue
 		}
@@ -126,7 +127,7 @@ func (h *handlers) answer(r *wire.Request, f *fetch, isolation int8) wire.Reply 
 
 // report returns a partition's result. It follows the read, so that no record
 // lies past the high watermark that is sent with it.
-func (h *handlers) report(r *wire.Request, s *source, isolation int8) (result kmsg.FetchResponseTopicPartition, marks fetchsession.Marks) {
+func (h *handlers) report(r *wire.Request, s *source, committed bool) (result kmsg.FetchResponseTopicPartition, marks fetchsession.Marks) {
 	result.Default()
 	result.Partition = s.asked.Partition
 	if s.err != nil {
@@ -138,8 +139,11 @@ func (h *handlers) report(r *wire.Request, s *source, isolation int8) (result km
 	if s.diverged != nil {
 		result.DivergingEpoch = *s.diverged
 	}
-	if isolation == readCommitted {
-		result.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
+	if committed {
+		result.AbortedTransactions = make([]kmsg.FetchResponseTopicPartitionAbortedTransaction, len(s.records.Aborted))
+		for i, a := range s.records.Aborted {
+			result.AbortedTransactions[i].ProducerID, result.AbortedTransactions[i].FirstOffset = a.ProducerID, a.First
+		}
 	}
 	return result, marks
 }

@@ -41,16 +41,17 @@ func (h *handlers) findCoordinator(ctx context.Context, r *wire.Request, req *km
 	return wire.Reply{Body: resp}, nil
 }
 
-func (h *handlers) prepareCoordinator(ctx context.Context, kind int8) error {
+func (h *handlers) prepareCoordinator(ctx context.Context, kind int8) (err error) {
 	switch kind {
 	case groupCoordinator:
-		_, err := h.groups.Host(ctx, "")
-		if err != nil {
-			h.warn("cannot coordinate groups", "error", err)
-		}
-		return err
+		_, err = h.groups.Host(ctx, "")
 	case transactionCoordinator:
-		return nil // InitProducerId refuses in a way that clients report; here they would retry
+		_, err = h.transactions.Host(ctx, "")
+	default:
+		return refuse(kerr.InvalidRequest, "the key type is %d; use 0 for a group or 1 for a transaction", kind)
 	}
-	return refuse(kerr.InvalidRequest, "the key type is %d; use 0 for a group", kind)
+	if err != nil {
+		h.warn("cannot start a coordinator", "error", err)
+	}
+	return err
 }

@@ -2,36 +2,55 @@ package broker
 
 import (
 	"context"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/statelog"
+	"github.com/firnlog/firn/broker/internal/txn"
 	"github.com/firnlog/firn/broker/internal/wire"
 )
 
+// Version 6 would promise two-phase commit.
 func (h *handlers) initProducerIDAPI() wire.API { return wire.Handle(0, 5, h.initProducerID) }
 
 // initProducerID gives an idempotent producer a new id, also when it has one
 // already: only a transactional id has its epoch raised by the broker.
 func (h *handlers) initProducerID(ctx context.Context, r *wire.Request, req *kmsg.InitProducerIDRequest) (wire.Reply, error) {
-	resp := kmsg.NewPtrInitProducerIDResponse()
-	id, err := h.nextProducerID(ctx, req)
-	if err != nil {
-		resp.ErrorCode, resp.ProducerEpoch = h.code(r, err), -1
-	} else {
-		resp.ProducerID = id
+	var p txn.Producer
+	var err error
+	switch {
+	case (req.ProducerID == -1) != (req.ProducerEpoch == -1):
+		err = kerr.InvalidRequest
+	case req.TransactionalID != nil:
+		p, err = h.initTransactional(ctx, req)
+	default:
+		p.ID, err = h.nextProducerID(ctx)
 	}
-	return wire.Reply{Body: resp}, nil
+	if err != nil {
+		p = txn.NoProducer
+	}
+	return wire.Reply{Body: &kmsg.InitProducerIDResponse{ErrorCode: h.code(r, err), ProducerID: p.ID, ProducerEpoch: p.Epoch}}, nil
 }
 
-func (h *handlers) nextProducerID(ctx context.Context, req *kmsg.InitProducerIDRequest) (int64, error) {
-	switch {
-	case req.TransactionalID != nil && *req.TransactionalID == "", (req.ProducerID == -1) != (req.ProducerEpoch == -1):
-		return 0, kerr.InvalidRequest
-	case req.TransactionalID != nil:
-		h.warn("refused a producer with a transactional.id: transactions are not supported")
-		return 0, kerr.UnsupportedVersion
+func (h *handlers) initTransactional(ctx context.Context, req *kmsg.InitProducerIDRequest) (txn.Producer, error) {
+	asked := txn.Init{
+		ID: *req.TransactionalID, TimeoutMs: req.TransactionTimeoutMillis,
+		Current: txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, Fresh: -1,
 	}
+	for {
+		p, err := h.transactions.await(ctx, asked.ID, func(m *txn.Machine, t *statelog.Turn, caller statelog.Caller) { m.Init(t, caller, asked) })
+		if !errors.Is(err, txn.ErrNeedsProducerID) {
+			return p, err
+		}
+		if asked.Fresh, err = h.nextProducerID(ctx); err != nil {
+			return p, err
+		}
+	}
+}
+
+func (h *handlers) nextProducerID(ctx context.Context) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, minTimeout)
 	defer cancel()
 	id, err := h.store.NextProducerID(ctx)

@@ -43,7 +43,7 @@ func (h *handlers) listOffsets(ctx context.Context, r *wire.Request, req *kmsg.L
 
 	var seeks errgroup.Group
 	seeks.SetLimit(parallelSeeks)
-	asked := countPartitions(req)
+	asked, committed := countPartitions(req), req.IsolationLevel == readCommitted
 	resp := kmsg.NewPtrListOffsetsResponse()
 	resp.Topics = make([]kmsg.ListOffsetsResponseTopic, len(req.Topics))
 	for i, t := range req.Topics {
@@ -66,11 +66,11 @@ func (h *handlers) listOffsets(ctx context.Context, r *wire.Request, req *kmsg.L
 			case p.Timestamp >= 0 || p.Timestamp == maxTimestamp:
 				r.WillWait()
 				seeks.Go(func() error {
-					result.ErrorCode = h.code(r, seek(ctx, l, p.Timestamp, result))
+					result.ErrorCode = h.code(r, seek(ctx, l, p.Timestamp, committed, result))
 					return nil
 				})
 			default:
-				result.Offset, result.LeaderEpoch = place(l, p.Timestamp)
+				result.Offset, result.LeaderEpoch = place(l, p.Timestamp, committed)
 			}
 		}
 	}
@@ -88,7 +88,7 @@ func countPartitions(req *kmsg.ListOffsetsRequest) map[topicPartition]int {
 }
 
 // seek searches by time, in the bucket if need be. Finding nothing is no error.
-func seek(ctx context.Context, l *tiering.Log, timestamp int64, result *kmsg.ListOffsetsResponseTopicPartition) (err error) {
+func seek(ctx context.Context, l *tiering.Log, timestamp int64, committed bool, result *kmsg.ListOffsetsResponseTopicPartition) (err error) {
 	var at tiering.Position
 	var found bool
 	if timestamp == maxTimestamp {
@@ -96,17 +96,17 @@ func seek(ctx context.Context, l *tiering.Log, timestamp int64, result *kmsg.Lis
 	} else {
 		at, found, err = l.SeekTime(ctx, timestamp)
 	}
-	if err == nil && found {
+	if err == nil && found && at.Offset < visibleEnd(l, committed) {
 		result.Offset, result.Timestamp, result.LeaderEpoch = at.Offset, at.Timestamp, l.EpochAt(at.Offset)
 	}
 	return err
 }
 
 // place returns an offset that needs no search, and its leader epoch.
-func place(l *tiering.Log, which int64) (offset int64, epoch int32) {
+func place(l *tiering.Log, which int64, committed bool) (offset int64, epoch int32) {
 	switch o := l.Offsets(); which {
 	case latest:
-		return o.End, l.Epoch()
+		return visibleEnd(l, committed), l.Epoch()
 	case earliest:
 		offset = o.Start
 	case earliestLocal:

@@ -30,10 +30,10 @@ func (h *handlers) offsetFetch(ctx context.Context, r *wire.Request, req *kmsg.O
 	if req.Version < firstOffsetFetchWithGroups {
 		return wire.Reply{Body: h.fetchOneGroup(ctx, r, req)}, nil
 	}
-	return wire.Reply{Body: &kmsg.OffsetFetchResponse{Groups: h.fetchGroups(ctx, r, req.Groups)}}, nil
+	return wire.Reply{Body: &kmsg.OffsetFetchResponse{Groups: h.fetchGroups(ctx, r, req.Groups, req.RequireStable)}}, nil
 }
 
-func (h *handlers) fetchGroups(ctx context.Context, r *wire.Request, asked []kmsg.OffsetFetchRequestGroup) []kmsg.OffsetFetchResponseGroup {
+func (h *handlers) fetchGroups(ctx context.Context, r *wire.Request, asked []kmsg.OffsetFetchRequestGroup, stable bool) []kmsg.OffsetFetchResponseGroup {
 	ids, results := make([]string, len(asked)), make([]kmsg.OffsetFetchResponseGroup, len(asked))
 	for i, g := range asked {
 		ids[i] = g.Group
@@ -41,7 +41,7 @@ func (h *handlers) fetchGroups(ctx context.Context, r *wire.Request, asked []kms
 	room := maxOffsetFetchBytes
 	errs := h.groups.doEach(ctx, ids, func(m *group.Machine, _ *statelog.Turn, i int) {
 		if room >= 0 {
-			results[i] = m.Fetch(r.Version, asked[i])
+			results[i] = m.Fetch(r.Version, asked[i], stable)
 			room -= offsetBytes(results[i])
 		}
 		if room < 0 {
@@ -75,7 +75,7 @@ func (h *handlers) fetchOneGroup(ctx context.Context, r *wire.Request, req *kmsg
 	for i, t := range req.Topics {
 		asked.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, Partitions: t.Partitions}
 	}
-	result := h.fetchGroups(ctx, r, []kmsg.OffsetFetchRequestGroup{asked})[0]
+	result := h.fetchGroups(ctx, r, []kmsg.OffsetFetchRequestGroup{asked}, req.RequireStable)[0]
 
 	resp := &kmsg.OffsetFetchResponse{ErrorCode: result.ErrorCode}
 	if result.ErrorCode != 0 && req.Version < firstOffsetFetchWithError {

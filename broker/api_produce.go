@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/txn"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/tiering"
@@ -80,11 +81,22 @@ func (h *handlers) appendBatch(ctx context.Context, req *kmsg.ProduceRequest, to
 	if reserved(topic.Name) {
 		return tiering.Appended{}, refuse(kerr.InvalidTopicException, "only the broker writes to %s", topic.Name)
 	}
-	appended, err := l.Append(ctx, p.Records)
+	appended, err := l.AppendVerified(ctx, p.Records, h.verifier(req.TransactionID, l))
 	result.BaseOffset, result.LogAppendTime = appended.Offset, appended.LogAppendTime
 	// On a failure too: with it a producer tells lost records from expired ones.
 	result.LogStartOffset = l.Offsets().Start
 	return appended, err
+}
+
+// verifier is asked only about the batch that opens a transaction in a log. It
+// waits for no sync but that of the transaction's own last record.
+func (h *handlers) verifier(id *string, l *tiering.Log) tiering.Verifier {
+	if id == nil {
+		return nil
+	}
+	return func(ctx context.Context, producerID int64, epoch int16) error {
+		return h.transactions.verify(ctx, *id, txn.Producer{ID: producerID, Epoch: epoch}, txn.Partition{Topic: l.Topic().Name, Number: l.Partition()})
+	}
 }
 
 // checkProduce applies the rules that depend on the request. The log applies the rest.
@@ -92,11 +104,13 @@ func checkProduce(req *kmsg.ProduceRequest, raw []byte) error {
 	if req.Acks != acksNone && req.Acks != acksLeader && req.Acks != acksAll {
 		return refuse(kerr.InvalidRequiredAcks, "acks is %d; use 0, 1 or all", req.Acks)
 	}
-	if req.Version < firstProduceWithZstd {
-		// The codec of a damaged batch means nothing, and the log names its damage.
-		if batch, _, err := record.Cut(raw); err == nil && batch.Codec() == record.Zstd && batch.Verify() == nil {
-			return refuse(kerr.UnsupportedCompressionType, "zstd needs Produce v%d or later; upgrade the client", firstProduceWithZstd)
-		}
+	// The attributes of a damaged batch mean nothing, and the log names its damage.
+	switch batch, _, err := record.Cut(raw); {
+	case err != nil:
+	case req.Version < firstProduceWithZstd && batch.Codec() == record.Zstd && batch.Verify() == nil:
+		return refuse(kerr.UnsupportedCompressionType, "zstd needs Produce v%d or later; upgrade the client", firstProduceWithZstd)
+	case req.TransactionID == nil && batch.Transactional() && batch.Verify() == nil:
+		return refuse(kerr.TransactionalIDAuthorizationFailed, "the batch is transactional, and the request has no transactional id")
 	}
 	return nil
 }

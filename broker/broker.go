@@ -5,6 +5,7 @@
 //   - an answer to acks=all follows the fsync of its records, and a fetch
 //     returns durable records only;
 //   - what a group is told of its offsets is durable;
+//   - a transaction's records and offsets all take effect, or none does;
 //   - the requests of a connection take effect, and are answered, in order;
 //   - every version that is advertised is served;
 //   - no input from a client harms what is stored, or any connection but its own.
@@ -31,12 +32,13 @@ const drainTime = 5 * time.Second
 
 // A Broker serves from Start until Close.
 type Broker struct {
-	settings  *config.Settings // with the addresses as they were bound
-	admin     *admin.Server
-	compactor *compaction.Compactor
-	store     *tiering.Store
-	groups    *coordinator
-	kafka     *wire.Server
+	settings     *config.Settings // with the addresses as they were bound
+	admin        *admin.Server
+	compactor    *compaction.Compactor
+	store        *tiering.Store
+	groups       *coordinator
+	transactions *transactor
+	kafka        *wire.Server
 
 	closing  sync.Once
 	closeErr error
@@ -96,7 +98,8 @@ func (b *Broker) openStore(ctx context.Context, c Config) (err error) {
 func (b *Broker) serve(listener net.Listener, advertised address, logger *slog.Logger) {
 	s := b.settings
 	b.groups = openCoordinator(b.store, s, logger, b.admin.Meter())
-	b.kafka = wire.Serve(listener, newHandlers(b.store, b.groups, s, advertised, logger).apis(), wire.Options{
+	b.transactions = openTransactor(b.store, markerWriter{b.store, b.groups}.send, s, logger, b.admin.Meter())
+	b.kafka = wire.Serve(listener, newHandlers(b.store, b.groups, b.transactions, s, advertised, logger).apis(), wire.Options{
 		MaxRequestBytes: s.SocketRequestMaxBytes, MaxConnections: min(s.MaxConnections, affordableConnections()), MaxIdle: s.ConnectionsMaxIdle,
 		Logger: logger, Meter: b.admin.Meter(),
 	})
@@ -146,6 +149,7 @@ func (b *Broker) Close(ctx context.Context) error {
 		draining, cancel := context.WithTimeout(ctx, drainTime)
 		defer cancel()
 		b.kafka.Close(draining)
+		b.transactions.close(draining)
 		b.groups.Close()
 		b.compactor.Close()
 		b.closeErr = b.store.Close(ctx)

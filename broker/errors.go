@@ -59,6 +59,8 @@ var codes = []struct {
 	{tiering.ErrOffsetOutOfRange, kerr.OffsetOutOfRange},
 	{tiering.ErrOutOfOrderSequence, kerr.OutOfOrderSequenceNumber},
 	{tiering.ErrProducerFenced, kerr.InvalidProducerEpoch},
+	{tiering.ErrCoordinatorFenced, kerr.TransactionCoordinatorFenced},
+	{tiering.ErrTransactionState, kerr.InvalidTxnState},
 	{tiering.ErrUnavailable, kerr.NotLeaderForPartition},
 	{tiering.ErrReplaced, kerr.NotLeaderForPartition},
 	{tiering.ErrDiskFull, kerr.KafkaStorageError},
@@ -74,6 +76,18 @@ var codes = []struct {
 
 	{context.DeadlineExceeded, kerr.RequestTimedOut},
 	{context.Canceled, kerr.RequestTimedOut},
+}
+
+// The first version of each API whose clients know these two codes. To a write,
+// a fenced producer is always one with an invalid epoch.
+var (
+	producerFencedSince = map[kmsg.Key]int16{kmsg.InitProducerID: 4, kmsg.AddPartitionsToTxn: 2, kmsg.AddOffsetsToTxn: 2, kmsg.EndTxn: 2}
+	abortableSince      = map[kmsg.Key]int16{kmsg.Produce: 11, kmsg.TxnOffsetCommit: 4}
+)
+
+func knows(since map[kmsg.Key]int16, key kmsg.Key, version int16) bool {
+	first, ok := since[key]
+	return ok && version >= first
 }
 
 // kafkaError returns the error that stands for err in a version of an API.
@@ -100,6 +114,15 @@ func kafkaError(key kmsg.Key, version int16, err error) *kerr.Error {
 	case code == kerr.CoordinatorLoadInProgress && key == kmsg.SyncGroup:
 		// Nor do they expect this one, and the member has to join again anyway.
 		return kerr.RebalanceInProgress
+	case code == kerr.CoordinatorLoadInProgress && key == kmsg.TxnOffsetCommit && version < 2:
+		return kerr.CoordinatorNotAvailable
+	case (code == kerr.CoordinatorLoadInProgress || code == kerr.CoordinatorNotAvailable) && key == kmsg.Produce:
+		// A batch could not be verified. Every producer retries this code.
+		return kerr.NotEnoughReplicas
+	case code == kerr.ProducerFenced && !knows(producerFencedSince, key, version):
+		return kerr.InvalidProducerEpoch
+	case code == kerr.TransactionAbortable && !knows(abortableSince, key, version):
+		return kerr.InvalidTxnState
 	}
 	return code
 }

@@ -26,6 +26,7 @@ type fetch struct {
 	find               func(*fetchsession.Partition) source
 	sources            []source // those of the session that are not quiet
 	minBytes, maxBytes int
+	committed          bool // it stops at the last stable offset
 
 	first      int          // the source that is read first
 	passedOver *tiering.Log // the first that had records and got no room
@@ -81,7 +82,7 @@ func (f *fetch) read() (enough bool) {
 
 		limit := min(max(int(s.asked.MaxBytes), 0), room)
 		s.records.Release()
-		s.records, s.err = s.log.Read(s.asked.Offset, limit, total == 0)
+		s.records, s.err = f.readFrom(s, limit, total == 0)
 		size := s.records.Len()
 		switch {
 		case s.err != nil:
@@ -94,11 +95,26 @@ func (f *fetch) read() (enough bool) {
 			} else {
 				enough = enough || s.records.More
 			}
-		case total > 0 && !s.records.Loading && s.asked.Offset < s.log.Offsets().End && f.passedOver == nil:
+		case total > 0 && !s.records.Loading && s.asked.Offset < visibleEnd(s.log, f.committed) && f.passedOver == nil:
 			f.passedOver, enough = s.log, true
 		}
 	}
 	return enough || total-repeated >= f.minBytes || f.session.Empty()
+}
+
+func (f *fetch) readFrom(s *source, limit int, minOne bool) (tiering.Records, error) {
+	if f.committed {
+		return s.log.ReadCommitted(s.asked.Offset, limit, minOne)
+	}
+	return s.log.Read(s.asked.Offset, limit, minOne)
+}
+
+// visibleEnd returns where a log ends for a consumer of one isolation level.
+func visibleEnd(l *tiering.Log, committed bool) int64 {
+	if committed {
+		return l.Offsets().Stable
+	}
+	return l.Offsets().End
 }
 
 // wait reads again whenever a partition changes, until there is an answer or

@@ -38,8 +38,8 @@ func (g gaps) repeatedBy(s *source) bool {
 }
 
 // fetchOfKafkaGo is the version that kafka-go's Reader sends, always for one
-// partition. No other may get a padded gap: librdkafka aborts on one, and its
-// releases go from version 4 straight to 11.
+// partition. No other may get a padded gap: librdkafka, which uses earlier and
+// later versions, aborts on one.
 const fetchOfKafkaGo = 10
 
 // padGap gives a body to a gap that may be going to kafka-go's Reader. After an

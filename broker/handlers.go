@@ -31,21 +31,22 @@ const (
 // handlers answers Kafka requests. Each API has a file, which opens with the
 // versions that it serves.
 type handlers struct {
-	store    *tiering.Store
-	groups   *coordinator
-	settings *config.Settings
-	self     address
-	logger   *slog.Logger
-	warnings *rate.Limiter // a client in a loop must not fill the log
+	store        *tiering.Store
+	groups       *coordinator
+	transactions *transactor
+	settings     *config.Settings
+	self         address
+	logger       *slog.Logger
+	warnings     *rate.Limiter // a client in a loop must not fill the log
 }
 
-func newHandlers(store *tiering.Store, groups *coordinator, settings *config.Settings, self address, logger *slog.Logger) *handlers {
-	return &handlers{store: store, groups: groups, settings: settings, self: self, logger: logger, warnings: rate.NewLimiter(1, 10)}
+func newHandlers(store *tiering.Store, groups *coordinator, transactions *transactor, settings *config.Settings, self address, logger *slog.Logger) *handlers {
+	return &handlers{store: store, groups: groups, transactions: transactions, settings: settings, self: self, logger: logger, warnings: rate.NewLimiter(1, 10)}
 }
 
 // apis lists all that is served.
 func (h *handlers) apis() []wire.API {
-	return withAPIVersions(slices.Concat(h.logAPIs(), h.groupAPIs(), h.adminAPIs())...)
+	return withAPIVersions(slices.Concat(h.logAPIs(), h.groupAPIs(), h.transactionAPIs(), h.adminAPIs())...)
 }
 
 // logAPIs lists what producers and consumers need to reach a partition.

@@ -112,7 +112,7 @@ func TestABadBatchGetsItsErrorAndHarmsNothing(t *testing.T) {
 		"a wrong count":            {of(edited(batchOf("a"), 60, 2)), kerr.InvalidRecord},
 		"an unknown codec":         {of(edited(batchOf("a"), 22, 7)), kerr.UnsupportedCompressionType},
 		"zstd before v7":           {at(6, of(zstd)), kerr.UnsupportedCompressionType},
-		"a transaction":            {of(transactional), kerr.InvalidRecord},
+		"a transaction":            {of(transactional), kerr.TransactionalIDAuthorizationFailed},
 		"acks of 2":                {twoAcks, kerr.InvalidRequiredAcks},
 		"an unknown topic":         {produceRequest("other", 0, batchOf("a")), kerr.UnknownTopicOrPartition},
 		"a partition past the end": {produceRequest("t", 1, batchOf("a")), kerr.UnknownTopicOrPartition},
@@ -296,9 +296,8 @@ func TestOnlyIdempotentProducersGetAnID(t *testing.T) {
 		edit func(*kmsg.InitProducerIDRequest)
 		want error
 	}{
-		"a transactional id":  {func(r *kmsg.InitProducerIDRequest) { r.TransactionalID = new("tx") }, kerr.UnsupportedVersion},
-		"an empty one":        {func(r *kmsg.InitProducerIDRequest) { r.TransactionalID = new("") }, kerr.InvalidRequest},
-		"an id with no epoch": {func(r *kmsg.InitProducerIDRequest) { r.ProducerID = 5 }, kerr.InvalidRequest},
+		"an empty transactional id": {func(r *kmsg.InitProducerIDRequest) { r.TransactionalID = new("") }, kerr.InvalidRequest},
+		"an id with no epoch":       {func(r *kmsg.InitProducerIDRequest) { r.ProducerID = 5 }, kerr.InvalidRequest},
 	} {
 		t.Run(name, func(t *testing.T) {
 			req := producerIDRequest()

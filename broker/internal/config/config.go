@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/broker/internal/group"
+	"github.com/firnlog/firn/broker/internal/txn"
 	"github.com/firnlog/firn/internal/setting"
 	"github.com/firnlog/firn/internal/topicconfig"
 )
@@ -39,6 +40,10 @@ type Settings struct {
 	OffsetsPartitions   int32
 	OffsetsSegmentBytes int64
 	OffsetsTimeout      time.Duration
+
+	Transactions            txn.Config
+	TransactionPartitions   int32
+	TransactionSegmentBytes int64
 
 	UploadMaxLag, ProducerExpiry                   time.Duration
 	ObjectBytes, CacheBytes, CompactionMemoryBytes int64

@@ -18,8 +18,8 @@ type row struct {
 }
 
 const (
-	maxCleanerThreads    = 256
-	maxOffsetsPartitions = 1000
+	maxCleanerThreads     = 256
+	maxInternalPartitions = 1000
 )
 
 // table is applied in order, so of two names for one field the later wins.
@@ -143,13 +143,33 @@ var table = []row{
 		"How long a group's request waits for its coordinator to load, or for the disk.",
 		func(s *Settings, v setting.Value) { s.OffsetsTimeout = duration(v) },
 	}, {
-		"offsets.topic.num.partitions", setting.IntBetween(1, maxOffsetsPartitions), "8",
+		"offsets.topic.num.partitions", setting.IntBetween(1, maxInternalPartitions), "8",
 		"The partitions of __consumer_offsets, when it is created.",
 		func(s *Settings, v setting.Value) { s.OffsetsPartitions = int32(v.Int) },
 	}, {
 		"offsets.topic.segment.bytes", setting.Int(1), "104857600",
 		"The segment.bytes of __consumer_offsets, when it is created.",
 		func(s *Settings, v setting.Value) { s.OffsetsSegmentBytes = v.Int },
+	}, {
+		"transaction.max.timeout.ms", setting.Int(1), "900000",
+		"The longest timeout that a producer may ask for its transactions.",
+		func(s *Settings, v setting.Value) { s.Transactions.MaxTimeoutMs = int32(v.Int) },
+	}, {
+		"transaction.abort.timed.out.transaction.cleanup.interval.ms", setting.Int(1), "10000",
+		"How long after a start an overdue transaction is spared, or its own timeout if that is shorter. At other times it is aborted when due.",
+		func(s *Settings, v setting.Value) { s.Transactions.GraceMs = v.Int },
+	}, {
+		"transactional.id.expiration.ms", setting.Int(1), "604800000",
+		"How long a transactional id is kept after its last transaction.",
+		func(s *Settings, v setting.Value) { s.Transactions.ExpiryMs = v.Int },
+	}, {
+		"transaction.state.log.num.partitions", setting.IntBetween(1, maxInternalPartitions), "8",
+		"The partitions of __transaction_state, when it is created.",
+		func(s *Settings, v setting.Value) { s.TransactionPartitions = int32(v.Int) },
+	}, {
+		"transaction.state.log.segment.bytes", setting.Int(1), "104857600",
+		"The segment.bytes of __transaction_state, when it is created.",
+		func(s *Settings, v setting.Value) { s.TransactionSegmentBytes = v.Int },
 	}, {
 		"log.cleaner.threads", setting.IntBetween(0, maxCleanerThreads), "",
 		"How many partitions are compacted at once. Unset or 0, Firn chooses.",

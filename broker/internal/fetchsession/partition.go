@@ -54,8 +54,8 @@ type Marks struct {
 // untold differs from the marks of every log.
 var untold = Marks{-1, -1, -1}
 
-// MarksOf returns a log's marks. With no transactions, every durable record is stable.
+// MarksOf returns a log's marks.
 func MarksOf(l *tiering.Log) Marks {
 	o := l.Offsets()
-	return Marks{Start: o.Start, Stable: o.End, End: o.End}
+	return Marks{Start: o.Start, Stable: o.Stable, End: o.End}
 }

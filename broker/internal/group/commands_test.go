@@ -227,7 +227,7 @@ func (c command) fetch() {
 	}
 	c.ask(func(*statelog.Turn) string {
 		text := "offsets:"
-		for _, t := range c.m.Fetch(9, asked).Topics {
+		for _, t := range c.m.Fetch(9, asked, c.get("stable") != "").Topics {
 			for _, p := range t.Partitions {
 				text += fmt.Sprintf(" [%s/%d=%d epoch=%d %q]", t.Topic, p.Partition, p.Offset, p.LeaderEpoch, *p.Metadata)
 			}

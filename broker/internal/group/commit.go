@@ -39,8 +39,23 @@ func CommitResponse(req *kmsg.OffsetCommitRequest, code int16) *kmsg.OffsetCommi
 
 // Commit stores offsets for a member, or for anyone while the group has no members.
 func (m *Machine) Commit(t *statelog.Turn, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
-	resp, refusal := CommitResponse(req, 0), m.checkCommitter(t, req)
-	var proposals []proposal
+	resp, proposals := m.propose(t, req, m.checkCommitter(t, req))
+	if len(proposals) == 0 || !m.accept(req.Group, proposals, (*group).committed) {
+		return resp
+	}
+	g := m.ensureGroup(req.Group)
+	for _, p := range proposals {
+		m.putOffset(g, p.partition, p.offset)
+		overtake(g.staged[p.partition])
+		t.Store(offsetKey(g.id, p.partition), offsetValue(p.offset))
+	}
+	m.checkOffsetsSoon(t, g)
+	return resp
+}
+
+// propose checks each offset of req. A refusal applies to all whose partitions exist.
+func (m *Machine) propose(t *statelog.Turn, req *kmsg.OffsetCommitRequest, refusal *kerr.Error) (resp *kmsg.OffsetCommitResponse, proposals []proposal) {
+	resp = CommitResponse(req, 0)
 	for i, asked := range req.Topics {
 		topic, unknown := m.topic(req.Version, asked.Topic, asked.TopicID)
 		for j, p := range asked.Partitions {
@@ -61,10 +76,7 @@ func (m *Machine) Commit(t *statelog.Turn, req *kmsg.OffsetCommitRequest) *kmsg.
 			}
 		}
 	}
-	if len(proposals) > 0 {
-		m.accept(t, req.Group, proposals)
-	}
-	return resp
+	return resp, proposals
 }
 
 // checkCommitter also counts a member's commit as a heartbeat.
@@ -102,26 +114,19 @@ func newOffset(now int64, req *kmsg.OffsetCommitRequest, p kmsg.OffsetCommitRequ
 	return o
 }
 
-// accept stores all of the proposals or, if there is no room, none.
-func (m *Machine) accept(t *statelog.Turn, id string, proposals []proposal) {
-	if !m.roomForOffsets(id, proposals) {
-		for _, p := range proposals {
-			*p.code = kerr.InvalidCommitOffsetSize.Code
-		}
-		return
-	}
-	g := m.groups[id]
-	if g == nil {
-		g = m.addGroup(id)
+// accept refuses all of the proposals unless there is room for all. replaced
+// returns the offset, if any, whose room a proposal takes over.
+func (m *Machine) accept(id string, proposals []proposal, replaced func(*group, partition) (offset, bool)) bool {
+	if m.roomForOffsets(id, proposals, replaced) {
+		return true
 	}
 	for _, p := range proposals {
-		m.putOffset(g, p.partition, p.offset)
-		t.Store(offsetKey(id, p.partition), offsetValue(p.offset))
+		*p.code = kerr.InvalidCommitOffsetSize.Code
 	}
-	m.checkOffsetsSoon(t, g)
+	return false
 }
 
-func (m *Machine) roomForOffsets(id string, proposals []proposal) bool {
+func (m *Machine) roomForOffsets(id string, proposals []proposal, replaced func(*group, partition) (offset, bool)) bool {
 	g := m.groups[id]
 	if g == nil {
 		if !m.roomForGroup(id) {
@@ -133,7 +138,7 @@ func (m *Machine) roomForOffsets(id string, proposals []proposal) bool {
 	for _, p := range proposals {
 		n := g.offsetBytes(p.partition, p.offset)
 		size += n
-		if old, ok := g.offsets[p.partition]; ok {
+		if old, ok := replaced(g, p.partition); ok {
 			n -= g.offsetBytes(p.partition, old)
 		}
 		more += max(n, 0) // what shrinks earns nothing, as it may be named many times

@@ -24,7 +24,7 @@ func (m *Machine) expireOffsets(t *statelog.Turn, g *group) {
 		inUse := g.subscriptions()
 		m.deleteOffsets(t, g, func(p partition, o offset) bool {
 			at := m.expiry(g, o)
-			if inUse(p.topic) {
+			if inUse(p.topic) || len(g.staged[p]) > 0 {
 				return false
 			}
 			if at > t.Now {
@@ -33,7 +33,7 @@ func (m *Machine) expireOffsets(t *statelog.Turn, g *group) {
 			return at <= t.Now
 		})
 	}
-	if g.state == empty && len(g.offsets) == 0 {
+	if g.state == empty && !g.hasOffsets() {
 		if len(g.pending) == 0 {
 			m.deleteGroup(t, g)
 			return

@@ -9,15 +9,15 @@ import (
 )
 
 // Fetch returns a group's offsets for the partitions asked, or all of them if
-// its topics are nil. Every offset is stable, since none waits for a transaction.
-func (m *Machine) Fetch(version int16, asked kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
-	var offsets map[partition]offset
-	if g := m.groups[asked.Group]; g != nil {
-		offsets = g.offsets
+// its topics are nil. With stable, one that a transaction may yet change is an error.
+func (m *Machine) Fetch(version int16, asked kmsg.OffsetFetchRequestGroup, stable bool) kmsg.OffsetFetchResponseGroup {
+	g := m.groups[asked.Group]
+	if g == nil {
+		g = &group{}
 	}
 	resp := kmsg.OffsetFetchResponseGroup{Group: asked.Group}
 	if asked.Topics == nil {
-		resp.Topics = allOffsets(offsets)
+		resp.Topics = g.allOffsets(stable)
 	}
 	for _, t := range asked.Topics {
 		// A name that is unknown merely has no offsets.
@@ -30,8 +30,8 @@ func (m *Machine) Fetch(version int16, asked kmsg.OffsetFetchRequestGroup) kmsg.
 		result := kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic, TopicID: t.TopicID}
 		for _, number := range t.Partitions {
 			p := Uncommitted(number, failure)
-			if o, ok := offsets[partition{name, number}]; ok {
-				p = o.describe(number)
+			if failure == 0 {
+				p = g.describeOffset(partition{name, number}, stable)
 			}
 			result.Partitions = append(result.Partitions, p)
 		}
@@ -40,13 +40,13 @@ func (m *Machine) Fetch(version int16, asked kmsg.OffsetFetchRequestGroup) kmsg.
 	return resp
 }
 
-func allOffsets(offsets map[partition]offset) (topics []kmsg.OffsetFetchResponseGroupTopic) {
-	for _, p := range slices.SortedFunc(maps.Keys(offsets), partition.compare) {
+func (g *group) allOffsets(stable bool) (topics []kmsg.OffsetFetchResponseGroupTopic) {
+	for _, p := range slices.SortedFunc(maps.Keys(g.offsets), partition.compare) {
 		if len(topics) == 0 || topics[len(topics)-1].Topic != p.topic {
-			topics = append(topics, kmsg.OffsetFetchResponseGroupTopic{Topic: p.topic, TopicID: offsets[p].topicID})
+			topics = append(topics, kmsg.OffsetFetchResponseGroupTopic{Topic: p.topic, TopicID: g.offsets[p].topicID})
 		}
 		t := &topics[len(topics)-1]
-		t.Partitions = append(t.Partitions, offsets[p].describe(p.number))
+		t.Partitions = append(t.Partitions, g.describeOffset(p, stable))
 	}
 	return topics
 }
@@ -56,6 +56,13 @@ func Uncommitted(number int32, code int16) kmsg.OffsetFetchResponseGroupTopicPar
 	return kmsg.OffsetFetchResponseGroupTopicPartition{Partition: number, Offset: -1, LeaderEpoch: -1, Metadata: new(""), ErrorCode: code}
 }
 
-func (o offset) describe(number int32) kmsg.OffsetFetchResponseGroupTopicPartition {
-	return kmsg.OffsetFetchResponseGroupTopicPartition{Partition: number, Offset: o.offset, LeaderEpoch: o.leaderEpoch, Metadata: new(o.metadata)}
+func (g *group) describeOffset(p partition, stable bool) kmsg.OffsetFetchResponseGroupTopicPartition {
+	o, ok := g.offsets[p]
+	switch {
+	case stable && len(g.staged[p]) > 0:
+		return Uncommitted(p.number, kerr.UnstableOffsetCommit.Code)
+	case !ok:
+		return Uncommitted(p.number, 0)
+	}
+	return kmsg.OffsetFetchResponseGroupTopicPartition{Partition: p.number, Offset: o.offset, LeaderEpoch: o.leaderEpoch, Metadata: new(o.metadata)}
 }

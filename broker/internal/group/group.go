@@ -56,7 +56,8 @@ type group struct {
 
 	stored  *kmsg.GroupMetadataValue // its latest record, if any
 	offsets map[partition]offset
-	checkAt int64 // when to look for expired offsets
+	staged  map[partition][]stagedOffset // in the order of the log
+	checkAt int64                        // when to look for expired offsets
 
 	due  int64 // no later than any of its deadlines
 	slot int   // in the agenda

@@ -9,6 +9,7 @@
 //     completed rebalance, so that a restart forces no other;
 //   - what members tell each other is opaque, and is passed on as it came;
 //   - an offset is never shown for a later topic of the same name;
+//   - an offset in a transaction is shown only once that has committed;
 //   - the work of a timer follows the size of one group, not their number.
 package group
 
@@ -43,7 +44,8 @@ type Machine struct {
 
 	groups map[string]*group
 	agenda agenda
-	topics map[uid.ID]int // how many offsets each has
+	topics map[uid.ID]int           // how many offsets each has
+	places map[int64]map[place]bool // of each producer's staged offsets
 	census Census
 	events []Event
 }
@@ -51,7 +53,7 @@ type Machine struct {
 // Census counts what a machine holds.
 type Census struct {
 	Groups                  [NumStates]int
-	Members, Offsets, Bytes int
+	Members, Offsets, Bytes int // staged offsets count too
 }
 
 // An Event is something that an operator may want to know.
@@ -64,7 +66,7 @@ type Event struct {
 
 // New returns a machine without groups. It needs a catalog before any request.
 func New(c Config) *Machine {
-	return &Machine{config: c, limits: defaultLimits, groups: map[string]*group{}, topics: map[uid.ID]int{}}
+	return &Machine{config: c, limits: defaultLimits, groups: map[string]*group{}, topics: map[uid.ID]int{}, places: map[int64]map[place]bool{}}
 }
 
 // Start gives the groups that were replayed their timers. Every member gets a
@@ -125,6 +127,13 @@ func (m *Machine) addGroup(id string) *group {
 	m.census.Groups[g.state]++
 	m.census.Bytes += groupBytes(id)
 	return g
+}
+
+func (m *Machine) ensureGroup(id string) *group {
+	if g := m.groups[id]; g != nil {
+		return g
+	}
+	return m.addGroup(id)
 }
 
 // dropGroup forgets a group that has neither members nor offsets.

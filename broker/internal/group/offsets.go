@@ -73,10 +73,23 @@ func (m *Machine) putOffset(g *group, p partition, o offset) {
 		g.offsets = map[partition]offset{}
 	}
 	g.offsets[p] = o
-	m.topics[o.topicID]++
-	m.census.Offsets++
-	m.census.Bytes += g.offsetBytes(p, o)
+	m.countOffset(g, p, o, 1)
 }
+
+func (m *Machine) countOffset(g *group, p partition, o offset, sign int) {
+	if m.topics[o.topicID] += sign; m.topics[o.topicID] == 0 {
+		delete(m.topics, o.topicID)
+	}
+	m.census.Offsets += sign
+	m.census.Bytes += sign * g.offsetBytes(p, o)
+}
+
+func (g *group) committed(p partition) (offset, bool) {
+	o, ok := g.offsets[p]
+	return o, ok
+}
+
+func (g *group) hasOffsets() bool { return len(g.offsets)+len(g.staged) > 0 }
 
 // forgetOffset reports whether there was one.
 func (m *Machine) forgetOffset(g *group, p partition) bool {
@@ -85,23 +98,20 @@ func (m *Machine) forgetOffset(g *group, p partition) bool {
 		return false
 	}
 	delete(g.offsets, p)
-	if m.topics[o.topicID]--; m.topics[o.topicID] == 0 {
-		delete(m.topics, o.topicID)
-	}
-	m.census.Offsets--
-	m.census.Bytes -= g.offsetBytes(p, o)
+	m.countOffset(g, p, o, -1)
 	return true
 }
 
+// deleteOffset takes staged offsets too, since its tombstone is the later record.
 func (m *Machine) deleteOffset(t *statelog.Turn, g *group, p partition) {
-	if m.forgetOffset(g, p) {
+	if staged := m.forgetStaged(g, p); m.forgetOffset(g, p) || staged {
 		t.Store(offsetKey(g.id, p), nil)
 		m.checkOffsetsSoon(t, g) // which removes a group that has nothing left
 	}
 }
 
 func (m *Machine) deleteOffsets(t *statelog.Turn, g *group, gone func(partition, offset) bool) {
-	var doomed []partition
+	doomed := g.stagedPartitions(gone)
 	for p, o := range g.offsets {
 		if gone(p, o) {
 			doomed = append(doomed, p)

@@ -17,12 +17,12 @@ var errUnknownRecord = errors.New("its format is unknown; run the release of Fir
 // Replay applies a stored batch. What it cannot read is an error, since to skip
 // a record could move a group back.
 func (m *Machine) Replay(b record.Batch) error {
-	if b.Transactional() {
-		return fmt.Errorf("the batch at offset %d: %w", b.BaseOffset(), errUnknownRecord)
+	if b.Control() {
+		return m.replayMarker(b)
 	}
 	var failure error
 	err := b.Each(func(r record.Record) bool {
-		if err := m.replayRecord(r); err != nil {
+		if err := m.replayRecord(b, r); err != nil {
 			failure = fmt.Errorf("the record at offset %d: %w", r.Offset, err)
 		}
 		return failure == nil
@@ -30,11 +30,24 @@ func (m *Machine) Replay(b record.Batch) error {
 	return cmp.Or(err, failure)
 }
 
-func (m *Machine) replayRecord(r record.Record) error {
+// replayMarker may find nothing staged: compaction leaves a marker for a while
+// after its transaction's records.
+func (m *Machine) replayMarker(b record.Batch) error {
+	marker, err := b.Marker()
+	if err != nil {
+		return err
+	}
+	for g := range m.resolve(marker) {
+		m.dropIfBare(g)
+	}
+	return nil
+}
+
+func (m *Machine) replayRecord(b record.Batch, r record.Record) error {
 	switch key, value := versionOf(r.Key), versionOf(r.Value); {
-	case key == offsetKeyVersion && (r.Value == nil || value == offsetValueVersion):
-		return m.replayOffset(r)
-	case key == groupKeyVersion && (r.Value == nil || value == groupValueVersion):
+	case key == offsetKeyVersion && (r.Value == nil && !b.Transactional() || value == offsetValueVersion):
+		return m.replayOffset(b, r)
+	case key == groupKeyVersion && !b.Transactional() && (r.Value == nil || value == groupValueVersion):
 		return m.replayGroup(r)
 	}
 	return errUnknownRecord
@@ -47,15 +60,18 @@ func versionOf(b []byte) int {
 	return int(binary.BigEndian.Uint16(b))
 }
 
-func (m *Machine) replayOffset(r record.Record) error {
+func (m *Machine) replayOffset(b record.Batch, r record.Record) error {
 	var key kmsg.OffsetCommitKey
 	if err := key.ReadFrom(r.Key); err != nil {
 		return err
 	}
-	g, p := m.replayed(key.Group), partition{key.Topic, key.Partition}
+	// Compaction may have left a group's offsets before its own record, and some
+	// groups have offsets alone.
+	g, p := m.ensureGroup(key.Group), partition{key.Topic, key.Partition}
 	defer m.dropIfBare(g)
 	if r.Value == nil {
 		m.forgetOffset(g, p)
+		m.forgetStaged(g, p)
 		return nil
 	}
 	var v kmsg.OffsetCommitValue
@@ -68,7 +84,12 @@ func (m *Machine) replayOffset(r record.Record) error {
 			o.expires = int64(binary.BigEndian.Uint64(field))
 		}
 	})
-	m.putOffset(g, p, o)
+	if b.Transactional() {
+		m.stage(g, p, b.ProducerID(), o)
+	} else {
+		m.putOffset(g, p, o)
+		overtake(g.staged[p])
+	}
 	return nil
 }
 
@@ -77,7 +98,7 @@ func (m *Machine) replayGroup(r record.Record) error {
 	if err := key.ReadFrom(r.Key); err != nil {
 		return err
 	}
-	g, v := m.replayed(key.Group), &kmsg.GroupMetadataValue{}
+	g, v := m.ensureGroup(key.Group), &kmsg.GroupMetadataValue{}
 	defer m.dropIfBare(g)
 	if g.stored = nil; r.Value != nil {
 		if err := v.ReadFrom(bytes.Clone(r.Value)); err != nil {
@@ -112,17 +133,8 @@ func (m *Machine) replayGroup(r record.Record) error {
 	return nil
 }
 
-// replayed returns the group of a record. Compaction may have left its offsets
-// before its own record, and some groups have offsets alone.
-func (m *Machine) replayed(id string) *group {
-	if g := m.groups[id]; g != nil {
-		return g
-	}
-	return m.addGroup(id)
-}
-
 func (m *Machine) dropIfBare(g *group) {
-	if g.stored == nil && len(g.offsets) == 0 {
+	if g.stored == nil && !g.hasOffsets() {
 		m.dropGroup(g)
 	}
 }

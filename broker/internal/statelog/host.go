@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/task"
 	"github.com/firnlog/firn/tiering"
 )
@@ -18,6 +19,7 @@ var errClosed = errors.New("it has been closed")
 // goroutines; loading and timers run on a task.
 type Host[M Machine] struct {
 	name       string
+	partition  int32
 	open       func() (*tiering.Log, error)
 	newMachine func() M
 	timeout    time.Duration
@@ -66,6 +68,26 @@ func (h *Host[M]) Do(ctx context.Context, fn func(M, *Turn)) error {
 	return h.settle(r, after)
 }
 
+// Read shows fn the machine, which it must not change. fn returns the offset of
+// the last record that its finding rests on, and Read waits for no later one.
+func (h *Host[M]) Read(ctx context.Context, fn func(M) int64) error {
+	r, err := h.enter(ctx)
+	if err != nil {
+		return err
+	}
+	var after tiering.Appended
+	if err = r.log.Err(); err != nil {
+		err = h.fail(r, err)
+	} else if fn(r.machine) >= r.log.Offsets().End {
+		after = h.last
+	}
+	h.turns.Unlock()
+	if err != nil {
+		return err
+	}
+	return h.settle(r, after)
+}
+
 // Await is Do for a request that the machine answers with Turn.Reply, in this
 // turn or a later one. It waits for that until ctx ends.
 func (h *Host[M]) Await(ctx context.Context, fn func(M, *Turn, Caller)) (any, error) {
@@ -99,6 +121,9 @@ func (h *Host[M]) Await(ctx context.Context, fn func(M, *Turn, Caller)) (any, er
 	}
 	return o.value, nil
 }
+
+// Partition returns the number of the host's partition.
+func (h *Host[M]) Partition() int32 { return h.partition }
 
 // Wake has the machine's Tick called soon, whether or not it is due.
 func (h *Host[M]) Wake() { h.task.Wake() }
@@ -147,13 +172,13 @@ func (h *Host[M]) turn(r *run[M], fn func(M, *Turn)) error {
 	if err := r.log.Err(); err != nil {
 		return h.fail(r, err)
 	}
-	t := Turn{Now: clock.Now()}
+	t := Turn{Now: clock.Now(), Offset: r.next, Epoch: r.log.Epoch()}
 	h.state.Lock()
 	fn(r.machine, &t)
-	due := r.machine.Due()
 	h.state.Unlock()
 
-	if err := h.append(r, &t); err != nil {
+	err := h.store(r, &t)
+	if err != nil && !errors.Is(err, tiering.ErrProducerFenced) && !errors.Is(err, tiering.ErrCoordinatorFenced) {
 		return h.fail(r, err)
 	}
 	for _, reply := range t.Replies {
@@ -162,34 +187,52 @@ func (h *Host[M]) turn(r *run[M], fn func(M, *Turn)) error {
 			delete(r.parked, reply.To)
 		}
 	}
-	if due < r.due {
+	if due := r.machine.Due(); due < r.due {
 		r.due = due
 		h.task.Wake()
 	}
-	return nil
+	return err
 }
 
-// append is bound by no caller's context: one that hangs up must not cost the
+// store is bound by no caller's context: one that hangs up must not cost the
 // others their machine.
-func (h *Host[M]) append(r *run[M], t *Turn) error {
-	if len(t.Records) == 0 {
+func (h *Host[M]) store(r *run[M], t *Turn) error {
+	if len(t.Records) == 0 && t.Offered == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), h.timeout)
 	defer cancel()
 	for b := range t.batches() {
 		appended, err := r.log.Append(ctx, b)
+		if err == nil {
+			err = h.advance(r, b, appended)
+		}
 		if err != nil {
 			return err
 		}
-		h.last = appended
-		// A log that lost a write may be repaired before anyone has waited for
-		// that write. Without this, a later sync would vouch for it.
-		if appended.Offset != r.next {
-			return fmt.Errorf("the log went on at offset %d, not %d", appended.Offset, r.next)
-		}
-		r.next += int64(b.Count())
 	}
+	if t.Offered == nil {
+		return nil
+	}
+	appended, err := r.log.AppendOwn(ctx, t.Offered.Batch)
+	if err == nil {
+		err = h.advance(r, t.Offered.Batch, appended)
+	}
+	if err == nil {
+		h.state.Lock()
+		defer h.state.Unlock()
+		t.Offered.Taken()
+	}
+	return err
+}
+
+// advance notes an append. A log that lost a write may be repaired before anyone
+// has waited for that write. Without this check, a later sync would vouch for it.
+func (h *Host[M]) advance(r *run[M], b record.Batch, appended tiering.Appended) error {
+	if h.last = appended; appended.Offset != r.next {
+		return fmt.Errorf("the log went on at offset %d, not %d", appended.Offset, r.next)
+	}
+	r.next += int64(b.Count())
 	return nil
 }
 

@@ -11,8 +11,8 @@ import (
 )
 
 // startHost begins to load a machine from the log that open returns.
-func startHost[M Machine](name string, open func() (*tiering.Log, error), newMachine func() M, timeout time.Duration, logger *slog.Logger) *Host[M] {
-	h := &Host[M]{name: name, open: open, newMachine: newMachine, timeout: timeout, loaded: make(chan struct{})}
+func startHost[M Machine](name string, partition int32, open func() (*tiering.Log, error), newMachine func() M, timeout time.Duration, logger *slog.Logger) *Host[M] {
+	h := &Host[M]{name: name, partition: partition, open: open, newMachine: newMachine, timeout: timeout, loaded: make(chan struct{})}
 	h.task = task.New(task.Logged(logger.With("partition", name), "coordinating", h.work))
 	h.task.Wake()
 	return h

@@ -14,6 +14,7 @@ package statelog
 import (
 	"errors"
 	"iter"
+	"math"
 
 	"github.com/firnlog/firn/internal/record"
 )
@@ -25,6 +26,9 @@ const (
 	// batchBytes is where a turn's records are cut into batches, so that
 	// consumers of the topic are spared huge ones.
 	batchBytes = 512 << 10
+
+	// Everything is what a Read rests on if it cannot name one record.
+	Everything int64 = math.MaxInt64
 )
 
 var (
@@ -49,9 +53,19 @@ type Machine interface {
 
 // A Turn is one step of a machine: the time goes in, records and replies come out.
 type Turn struct {
-	Now     int64
+	Now    int64
+	Offset int64 // that the first record will get
+	Epoch  int32 // of the log; each later owner has a higher one
+
 	Records []record.Record
+	Offered *Offer
 	Replies []Reply
+}
+
+// An Offer is a batch in a producer's name: part of a transaction, or its marker.
+type Offer struct {
+	Batch record.Batch
+	Taken func()
 }
 
 // A Caller stands for a request that may be answered in a later turn. It is never 0.
@@ -68,6 +82,11 @@ type Reply struct {
 func (t *Turn) Store(key, value []byte) {
 	t.Records = append(t.Records, record.Record{Timestamp: t.Now, Key: key, Value: value})
 }
+
+// Offer adds one batch after the turn's records. The log refuses it if its epochs
+// are over, which fails the turn and harms nothing. So the machine changes only
+// in taken, which must store no record.
+func (t *Turn) Offer(b record.Batch, taken func()) { t.Offered = &Offer{b, taken} }
 
 // Reply answers a caller. The machine must not change value afterwards.
 func (t *Turn) Reply(to Caller, value any) { t.Replies = append(t.Replies, Reply{to, value}) }

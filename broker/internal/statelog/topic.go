@@ -122,7 +122,7 @@ func (t *Topic[M]) start(stored *catalog.Topic) {
 	hosts := make([]*Host[M], stored.Partitions)
 	for i := range stored.Partitions {
 		open := func() (*tiering.Log, error) { return c.Store.Log(stored.ID, i) }
-		hosts[i] = startHost(fmt.Sprintf("%s-%d", c.Name, i), open, c.NewMachine, c.Timeout, c.Logger)
+		hosts[i] = startHost(fmt.Sprintf("%s-%d", c.Name, i), i, open, c.NewMachine, c.Timeout, c.Logger)
 	}
 	t.hosts.Store(&hosts)
 }
