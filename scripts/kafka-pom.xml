@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jars that install-tools fetches: Apache Kafka's broker, Java client, tools, Streams, Connect and MirrorMaker 2. Nothing is built. -->
+<!-- The jars that install-tools fetches: Apache Kafka's broker, Java client, tools and Streams. Nothing is built. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>firn</groupId>
@@ -9,8 +9,6 @@
 
   <properties>
     <kafka.version>4.4.0</kafka.version>
-    <!-- Connect's plug-ins run on a later Connect, and are pinned apart from it. -->
-    <connectors.version>4.3.1</connectors.version>
   </properties>
 
   <dependencies>
@@ -28,26 +26,6 @@
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka-streams</artifactId>
       <version>${kafka.version}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.kafka</groupId>
-      <artifactId>connect-runtime</artifactId>
-      <version>${kafka.version}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.kafka</groupId>
-      <artifactId>connect-file</artifactId>
-      <version>${connectors.version}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.kafka</groupId>
-      <artifactId>connect-json</artifactId>
-      <version>${kafka.version}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.kafka</groupId>
-      <artifactId>connect-mirror</artifactId>
-      <version>${connectors.version}</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

@@ -35,8 +35,8 @@ func KafkaTool(t testing.TB, class string, args ...string) *exec.Cmd {
 	return Java(t, []string{Jars(t, "kafka")}, class, args...)
 }
 
-// Jars returns the class path of "kafka", which is all of Apache Kafka 4, or of
-// "kafka3", which is its Java client 3.x.
+// Jars returns the class path of "kafka" (Apache Kafka 4 with its tools and
+// Streams), "kafka3" (its Java client 3.x) or "connect" (Connect and MirrorMaker 2).
 func Jars(t testing.TB, name string) string {
 	t.Helper()
 	return filepath.Join(libraries(t, name), "*")

@@ -1,7 +1,7 @@
 // Package clients tests real Kafka clients against the firn binary and MinIO.
 // Run one client's share with
 //
-//	go test ./test/interop/clients -run /sarama
+//	go test ./test/interop/clients -run //sarama
 //
 // Each client has a small program under drivers, and all of those are used alike:
 //
