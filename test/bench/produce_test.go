@@ -37,10 +37,10 @@ func BenchmarkDurableProduce(b *testing.B) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(payload)
 	run := func(b *testing.B, turn func() figures) {
 		reportMedians(b, func() figures {
-			disk, windowed := diskRate(b, payload, volume), diskRate(b, payload, window)
+			// Which way of syncing is faster depends on the disk.
+			disk := max(diskRate(b, payload, volume), diskRate(b, payload, window))
 			f := turn()
 			f["disk-MiB/s"], f["%disk"] = disk, 100*f["MiB/s"]/disk
-			f["windowed-MiB/s"], f["%windowed"] = windowed, 100*f["MiB/s"]/windowed
 			return f
 		})
 	}
