@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/broker/internal/group"
+	"github.com/firnlog/firn/broker/internal/txn"
 	"github.com/firnlog/firn/internal/topicconfig"
 )
 
@@ -58,6 +59,7 @@ func TestTheDefaults(t *testing.T) {
 			InitialDelayMs: 3000, MinSessionMs: 6000, MaxSessionMs: 1_800_000, MaxSize: 1<<31 - 1, MaxMetadataBytes: 4096,
 			RetentionMs: 7 * 24 * 3_600_000, RetentionCheckMs: 600_000,
 		},
+		Transactions: txn.Config{MaxTimeoutMs: 900_000, ExpiryMs: 7 * 24 * 3_600_000, GraceMs: 10_000}, TransactionPartitions: 8, TransactionSegmentBytes: 100 << 20,
 	})
 	if warning != "" {
 		t.Error(warning)
@@ -72,8 +74,11 @@ func TestEachSettingReachesItsField(t *testing.T) {
 		compaction.memory.bytes=15MiB local.disk.bytes=16GB log.cleaner.io.max.bytes.per.second=17.5 log.cleaner.threads=18 log.segment.bytes=19
 		max.incremental.fetch.session.cache.slots=20 group.initial.rebalance.delay.ms=21 group.min.session.timeout.ms=22 group.max.session.timeout.ms=23
 		group.max.size=24 offset.metadata.max.bytes=25 offsets.retention.minutes=26 offsets.retention.check.interval.ms=27
-		offsets.commit.timeout.ms=28 offsets.topic.num.partitions=29 offsets.topic.segment.bytes=30`)
+		offsets.commit.timeout.ms=28 offsets.topic.num.partitions=29 offsets.topic.segment.bytes=30
+		transaction.max.timeout.ms=31 transactional.id.expiration.ms=32 transaction.abort.timed.out.transaction.cleanup.interval.ms=33
+		transaction.state.log.num.partitions=34 transaction.state.log.segment.bytes=35`)
 	hasFields(t, s, Settings{
+		Transactions: txn.Config{MaxTimeoutMs: 31, ExpiryMs: 32, GraceMs: 33}, TransactionPartitions: 34, TransactionSegmentBytes: 35,
 		Groups:        group.Config{InitialDelayMs: 21, MinSessionMs: 22, MaxSessionMs: 23, MaxSize: 24, MaxMetadataBytes: 25, RetentionMs: 26 * 60_000, RetentionCheckMs: 27},
 		FetchSessions: 20, OffsetsTimeout: 28 * time.Millisecond, OffsetsPartitions: 29, OffsetsSegmentBytes: 30,
 		DataDir: "/data", Listen: "127.0.0.1:1", Advertise: "[::1]:2", Admin: "127.0.0.1:3", Bucket: "s3://b/p", S3Endpoint: "http://127.0.0.1:4", Rack: "r",
