@@ -36,6 +36,7 @@ type Broker struct {
 	admin        *admin.Server
 	compactor    *compaction.Compactor
 	store        *tiering.Store
+	eraser       *compaction.Eraser
 	groups       *coordinator
 	transactions *transactor
 	kafka        *wire.Server
@@ -83,7 +84,7 @@ func (b *Broker) openStore(ctx context.Context, c Config) (err error) {
 	})
 	b.store, err = tiering.Open(ctx, tiering.Config{
 		DataDir: s.DataDir, FS: c.fs, Bucket: bucket, NodeID: s.NodeID, TakeOver: c.TakeOver,
-		UploadMaxLag: s.UploadMaxLag, ProducerExpiry: s.ProducerExpiry,
+		UploadMaxLag: s.UploadMaxLag, ProducerExpiry: s.ProducerExpiry, LateWrite: lateWrite(s),
 		ObjectBytes: s.ObjectBytes, DiskBytes: s.LocalDiskBytes, CacheBytes: s.CacheBytes,
 		EvictUploaded: s.Bucket == innerBucketURL(s.DataDir),
 		TopicDefaults: s.TopicDefaults, Indexer: b.compactor.Index, OnChange: b.compactor.Wake,
@@ -91,6 +92,14 @@ func (b *Broker) openStore(ctx context.Context, c Config) (err error) {
 	})
 	if err != nil {
 		b.compactor.Close()
+		return err
+	}
+	// An erasure that lacks a cut-off must get it before anything is appended.
+	if b.eraser, err = compaction.OpenEraser(ctx, b.compactor, b.store, bucket); err != nil {
+		b.compactor.Close()
+		closing, cancel := context.WithTimeout(ctx, drainTime)
+		defer cancel()
+		_ = b.store.Close(closing) // the next start finishes what this leaves
 	}
 	return err
 }
@@ -103,7 +112,7 @@ func (b *Broker) serve(listener net.Listener, advertised address, logger *slog.L
 		MaxRequestBytes: s.SocketRequestMaxBytes, MaxConnections: min(s.MaxConnections, affordableConnections()), MaxIdle: s.ConnectionsMaxIdle,
 		Logger: logger, Meter: b.admin.Meter(),
 	})
-	b.admin.Ready(b.store, b.compactor)
+	b.admin.Ready(&admin.Backend{Store: b.store, Compactor: b.compactor, Eraser: b.eraser, Internal: reserved})
 }
 
 // Addr returns the HOST:PORT on which Kafka requests are served.
@@ -151,6 +160,7 @@ func (b *Broker) Close(ctx context.Context) error {
 		b.kafka.Close(draining)
 		b.transactions.close(draining)
 		b.groups.Close()
+		b.eraser.Close()
 		b.compactor.Close()
 		b.closeErr = b.store.Close(ctx)
 		b.admin.Close()

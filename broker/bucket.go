@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"go.opentelemetry.io/otel/metric"
 
@@ -32,6 +33,15 @@ func namesInnerBucket(bucket, dataDir string) bool {
 }
 
 func isDirectory(bucket string) bool { return strings.HasPrefix(bucket, "file://") }
+
+// lateWrite returns how long a write may still land after its writer has gone,
+// or 0 for the store's default. A directory has no network to be late on.
+func lateWrite(s *config.Settings) time.Duration {
+	if s.LateWrite == 0 && isDirectory(s.Bucket) {
+		return time.Millisecond
+	}
+	return s.LateWrite
+}
 
 func openBucket(ctx context.Context, s *config.Settings, logger *slog.Logger, meter metric.Meter) (objectstore.Bucket, error) {
 	// Opening a directory bucket creates it, perhaps inside the data directory.

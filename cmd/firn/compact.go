@@ -4,22 +4,16 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/firnlog/firn/internal/adminapi"
 	"github.com/firnlog/firn/internal/catalog"
 )
-
-// maxErrorBytes bounds the body of a refusal.
-const maxErrorBytes = 64 << 10
 
 type compactReport struct {
 	Topic      string             `json:"topic"`
@@ -33,10 +27,7 @@ type compactPartition struct {
 }
 
 func newCompactCommand(p *process) *cobra.Command {
-	var (
-		admin  string
-		asJSON bool
-	)
+	var admin adminFlags
 	cmd := &cobra.Command{
 		Use:   "compact TOPIC",
 		Short: "Roll, upload and compact a topic now",
@@ -45,26 +36,25 @@ delete what was replaced. It waits until all is done, and reports progress on st
 		Example: "  firn compact users",
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			report, err := compact(cmd.Context(), admin, args[0], p.stderr)
+			report, err := compact(cmd.Context(), &admin, args[0], p.stderr)
 			if err != nil {
 				return err
 			}
-			if asJSON {
+			if admin.asJSON {
 				return cmp.Or(printJSON(p.stdout, report), report.failure())
 			}
 			return cmp.Or(report.print(p.stdout), report.failure())
 		},
 	}
-	cmd.Flags().StringVar(&admin, "admin", defaultAdmin, "the `HOST:PORT` of the broker's admin API")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	admin.register(cmd)
 	return cmd
 }
 
-func compact(ctx context.Context, admin, topic string, progress io.Writer) (*compactReport, error) {
+func compact(ctx context.Context, admin *adminFlags, topic string, progress io.Writer) (*compactReport, error) {
 	if err := catalog.CheckName(topic); err != nil {
 		return nil, err
 	}
-	body, err := postAdmin(ctx, admin, adminapi.CompactPath(topic))
+	body, err := admin.open(ctx, adminCall{method: http.MethodPost, path: adminapi.CompactPath(topic), patience: 2 * connectTimeout})
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +65,7 @@ func compact(ctx context.Context, admin, topic string, progress io.Writer) (*com
 		var e adminapi.CompactEvent
 		switch err := events.Decode(&e); {
 		case err != nil:
-			return nil, fmt.Errorf("the answer from %s broke off (%s); check the broker's log, and run this again", admin, cause(err))
+			return nil, admin.brokeOff(err)
 		case e.Finished:
 			slices.SortFunc(report.Partitions, func(a, b compactPartition) int { return cmp.Compare(a.Partition, b.Partition) })
 			return report, nil
@@ -89,33 +79,6 @@ func compact(ctx context.Context, admin, topic string, progress io.Writer) (*com
 			fmt.Fprintf(progress, "%s-%d: %s\n", topic, *e.Partition, e.Stage)
 		}
 	}
-}
-
-// postAdmin returns the body of a 200 answer, for the caller to close.
-func postAdmin(ctx context.Context, admin, path string) (io.ReadCloser, error) {
-	address := strings.TrimSuffix(strings.TrimPrefix(admin, "http://"), "/")
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+address+path, nil)
-	if _, _, portErr := net.SplitHostPort(address); err != nil || portErr != nil {
-		return nil, fmt.Errorf("--admin is %q; want HOST:PORT, such as %s", admin, defaultAdmin)
-	}
-	transport := &http.Transport{
-		DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
-		ResponseHeaderTimeout: 2 * connectTimeout, // the work itself may take hours
-		DisableKeepAlives:     true,
-	}
-	resp, err := transport.RoundTrip(req)
-	if err != nil {
-		return nil, fmt.Errorf("no admin API answers at %s (%s); start a broker with 'firn serve', or check --admin", admin, cause(err))
-	}
-	if resp.StatusCode == http.StatusOK {
-		return resp.Body, nil
-	}
-	defer func() { _ = resp.Body.Close() }()
-	var refused adminapi.Error
-	if json.NewDecoder(io.LimitReader(resp.Body, maxErrorBytes)).Decode(&refused) != nil || refused.Error == "" {
-		return nil, fmt.Errorf("%s answered %q, and not as Firn's admin API does; check --admin", admin, resp.Status)
-	}
-	return nil, errors.New(refused.Error)
 }
 
 func (r *compactReport) print(w io.Writer) error {

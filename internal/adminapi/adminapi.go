@@ -13,7 +13,7 @@ func CompactPath(topic string) string {
 	return "/api/v1/topics/" + url.PathEscape(topic) + "/compact"
 }
 
-// Error is the body of an answer whose status is not 200.
+// Error is the body of an answer whose status is 400 or more.
 type Error struct {
 	Error string `json:"error"`
 }

@@ -16,9 +16,7 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/firnlog/firn/compaction"
 	"github.com/firnlog/firn/internal/adminapi"
-	"github.com/firnlog/firn/tiering"
 )
 
 const (
@@ -50,9 +48,10 @@ func Serve(listener net.Listener, version string, logger *slog.Logger) (*Server,
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", ok)
-	mux.Handle("GET /readyz", s.gate.guard(func(_ *backend, w http.ResponseWriter, r *http.Request) { ok(w, r) }))
+	mux.Handle("GET /readyz", s.gate.guard(func(_ *Backend, w http.ResponseWriter, r *http.Request) { ok(w, r) }))
 	mux.Handle("GET /metrics", m.handler)
-	mux.Handle(adminapi.CompactPattern, s.gate.guard((*backend).compact))
+	mux.Handle(adminapi.CompactPattern, s.gate.guard((*Backend).compact))
+	s.routeErasures(mux)
 
 	// The port asks for no credentials, so a web page must not be able to use it.
 	sameOrigin := http.NewCrossOriginProtection()
@@ -80,9 +79,7 @@ func Serve(listener net.Listener, version string, logger *slog.Logger) (*Server,
 func (s *Server) Meter() metric.Meter { return s.metrics.meter }
 
 // Ready says that Kafka requests are served.
-func (s *Server) Ready(store *tiering.Store, compactor *compaction.Compactor) {
-	s.gate.open(&backend{store, compactor})
-}
+func (s *Server) Ready(b *Backend) { s.gate.open(b) }
 
 // Stopping ends readiness and the requests that use the store. None does once it returns.
 func (s *Server) Stopping() { s.gate.close() }
@@ -100,7 +97,12 @@ func (s *Server) Close() {
 func ok(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
 
 func fail(w http.ResponseWriter, status int, message string) {
+	answer(w, status, adminapi.Error{Error: message})
+}
+
+func answer(w http.ResponseWriter, status int, body any) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallTime))
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(adminapi.Error{Error: message})
+	_ = json.NewEncoder(w).Encode(body)
 }

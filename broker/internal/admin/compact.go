@@ -26,8 +26,8 @@ const (
 
 // compact streams the compaction of every partition of a topic. A client that
 // leaves, or stops reading, ends the work.
-func (b *backend) compact(w http.ResponseWriter, r *http.Request) {
-	topic := b.store.Catalog().Topic(r.PathValue("topic"))
+func (b *Backend) compact(w http.ResponseWriter, r *http.Request) {
+	topic := b.Store.Catalog().Topic(r.PathValue("topic"))
 	if topic == nil {
 		fail(w, http.StatusNotFound, fmt.Sprintf("there is no topic %q", r.PathValue("topic")))
 		return
@@ -66,11 +66,11 @@ func (b *backend) compact(w http.ResponseWriter, r *http.Request) {
 }
 
 // compactPartition returns the partition's last event.
-func (b *backend) compactPartition(ctx context.Context, topic uid.ID, partition int32, progress chan<- adminapi.CompactEvent) adminapi.CompactEvent {
+func (b *Backend) compactPartition(ctx context.Context, topic uid.ID, partition int32, progress chan<- adminapi.CompactEvent) adminapi.CompactEvent {
 	var result compaction.Result
-	l, err := b.store.Log(topic, partition)
+	l, err := b.Store.Log(topic, partition)
 	if err == nil && ctx.Err() == nil {
-		result, err = b.compactor.Compact(ctx, l, func(p compaction.Progress) {
+		result, err = b.Compactor.Compact(ctx, l, func(p compaction.Progress) {
 			select {
 			case progress <- adminapi.CompactEvent{Partition: &partition, Progress: &adminapi.Progress{Stage: p.Stage, Done: p.Done, Total: p.Total}}:
 			default:

@@ -15,10 +15,13 @@ var (
 	errStopping = errors.New("the broker is stopping")
 )
 
-// backend is what the routes of the API work on.
-type backend struct {
-	store     *tiering.Store
-	compactor *compaction.Compactor
+// Backend is what the routes of the API work on.
+type Backend struct {
+	Store     *tiering.Store
+	Compactor *compaction.Compactor
+	Eraser    *compaction.Eraser
+	// Internal reports whether a topic's name is reserved for the broker's own state.
+	Internal func(topic string) bool
 }
 
 // gate lets requests reach the backend only while the broker is ready.
@@ -26,12 +29,12 @@ type gate struct {
 	inside sync.WaitGroup
 
 	mu      sync.Mutex
-	backend *backend
+	backend *Backend
 	serving context.Context
 	stop    context.CancelFunc
 }
 
-func (g *gate) open(b *backend) {
+func (g *gate) open(b *Backend) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.backend = b
@@ -55,7 +58,7 @@ func (g *gate) enter() error {
 	select {
 	case <-g.serving.Done():
 		return errStopping
-	case <-g.backend.store.Replaced():
+	case <-g.backend.Store.Replaced():
 		return tiering.ErrReplaced
 	default:
 		g.inside.Add(1)
@@ -63,7 +66,7 @@ func (g *gate) enter() error {
 	}
 }
 
-func (g *gate) guard(handler func(*backend, http.ResponseWriter, *http.Request)) http.HandlerFunc {
+func (g *gate) guard(handler func(*Backend, http.ResponseWriter, *http.Request)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if err := g.enter(); err != nil {
 			fail(w, http.StatusServiceUnavailable, err.Error())

@@ -46,6 +46,7 @@ type Settings struct {
 	TransactionSegmentBytes int64
 
 	UploadMaxLag, ProducerExpiry                   time.Duration
+	LateWrite                                      time.Duration // 0: by the kind of bucket
 	ObjectBytes, CacheBytes, CompactionMemoryBytes int64
 	LocalDiskBytes                                 int64   // 0: from the free space
 	CleanerBytesPerSecond                          float64 // 0: no limit

@@ -187,6 +187,10 @@ var table = []row{
 		"The longest that a record waits before its segment is closed and uploaded.",
 		func(s *Settings, v setting.Value) { s.UploadMaxLag = duration(v) },
 	}, {
+		"bucket.late.write.ms", setting.Long(1), "",
+		"How long a write to the bucket may still land after a crash or a failure. An erasure waits that out. Unset, it is 5 minutes, or no time for a directory.",
+		func(s *Settings, v setting.Value) { s.LateWrite = duration(v) },
+	}, {
 		"object.bytes", setting.Size(1<<10, 4<<30), "64MiB",
 		"The largest segment object, from 1KiB to 4GiB. One larger batch stands alone.",
 		func(s *Settings, v setting.Value) { s.ObjectBytes = v.Int },
