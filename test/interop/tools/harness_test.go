@@ -27,6 +27,7 @@ var classes = map[string]string{
 	"kafka-get-offsets":      "GetOffsetShell",
 	"kafka-delete-records":   "DeleteRecordsCommand",
 	"kafka-log-dirs":         "LogDirsCommand",
+	"kafka-transactions":     "TransactionsCommand",
 	"LogCompactionTester":    "LogCompactionTester",
 }
 
@@ -51,6 +52,7 @@ func TestKafkaTools(t *testing.T) {
 		{"kafka-topics", topicsAreManaged},
 		{"kafka-configs", configsAreChanged},
 		{"kafka-consumer-groups", groupsAreDescribedAndReset},
+		{"kafka-transactions", transactionsAreListedAndDescribed},
 		{"kafka-get-offsets", offsetsSpanBothTiers},
 		{"console producer and consumer", keysAndNullsMakeTheRoundTrip},
 		{"kafka-delete-records", coldRecordsAreDeleted},
@@ -75,7 +77,7 @@ type shell struct {
 // command takes a command line with no quoting.
 func (s *shell) command(line string) *exec.Cmd {
 	words := strings.Fields(line)
-	return kafkaproc.Tool(s, "org.apache.kafka.tools."+classes[words[0]], append(words[1:], "--bootstrap-server", s.broker.Addr)...)
+	return kafkaproc.Tool(s, "org.apache.kafka.tools."+classes[words[0]], append([]string{"--bootstrap-server", s.broker.Addr}, words[1:]...)...)
 }
 
 // start kills the command if it hangs. wait returns its exit code.
