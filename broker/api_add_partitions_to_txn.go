@@ -51,7 +51,7 @@ func checkJoinable(topic topicRef, number int32) error {
 	case number < 0 || number >= topic.Partitions:
 		return kerr.UnknownTopicOrPartition
 	case reserved(topic.Name):
-		return kerr.InvalidTopicException
+		return kerr.TopicAuthorizationFailed
 	}
 	return nil
 }

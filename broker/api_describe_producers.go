@@ -30,7 +30,7 @@ func (h *handlers) producersOf(r *wire.Request, topic topicRef, number int32) km
 	result := kmsg.DescribeProducersResponseTopicPartition{Partition: number}
 	l, err := h.log(topic, number, anyEpoch)
 	if err != nil {
-		result.ErrorCode = h.code(r, err)
+		result.ErrorCode, result.ErrorMessage = h.explain(r, err)
 		return result
 	}
 	for _, p := range l.Producers() {

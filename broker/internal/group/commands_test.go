@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firnlog/firn/broker/internal/statelog"
+	"github.com/firnlog/firn/internal/record"
 )
 
 // options are a command's words of the form NAME=VALUE.
@@ -32,7 +33,7 @@ type command struct {
 var commands = map[string]func(command){
 	"join": command.join, "sync": command.sync, "heartbeat": command.heartbeat, "leave": command.leave,
 	"commit": command.commit, "fetch": command.fetch, "forget": command.forget, "describe": command.describe,
-	"set": command.set, "restart": command.restart,
+	"stage": command.commit, "mark": command.mark, "set": command.set, "restart": command.restart,
 
 	"pass":         func(c command) { c.pass(c.ms(c.words[0])) },
 	"create-topic": func(c command) { c.createTopic(c.words[0]) },
@@ -196,7 +197,7 @@ func (c command) partition(word string) partition {
 	return partition{topic, int32(c.number(number))}
 }
 
-// commit takes offsets as PARTITION:OFFSET.
+// commit takes offsets as PARTITION:OFFSET. With a producer, they are part of its transaction.
 func (c command) commit() {
 	_, id, instance, generation := c.sender()
 	req := &kmsg.OffsetCommitRequest{
@@ -210,12 +211,24 @@ func (c command) commit() {
 		}})
 	}
 	c.ask(func(t *statelog.Turn) string {
+		var resp *kmsg.OffsetCommitResponse
+		if producer := c.get("producer"); producer != "" {
+			resp = c.m.Stage(t, req, int64(c.number(producer)), 0)
+		} else {
+			resp = c.m.Commit(t, req)
+		}
 		var codes []string
-		for _, topic := range c.m.Commit(t, req).Topics {
+		for _, topic := range resp.Topics {
 			codes = append(codes, showCode(topic.Partitions[0].ErrorCode))
 		}
 		return strings.Join(codes, " ")
 	})
+}
+
+// mark takes "commit" or "abort".
+func (c command) mark() {
+	marker := record.Marker{ProducerID: int64(c.number(c.get("producer"))), Commit: c.words[0] == "commit"}
+	c.turn(func(t *statelog.Turn) { c.m.Mark(t, marker) })
 }
 
 // fetch without partitions asks for all.
@@ -229,6 +242,10 @@ func (c command) fetch() {
 		text := "offsets:"
 		for _, t := range c.m.Fetch(9, asked, c.get("stable") != "").Topics {
 			for _, p := range t.Partitions {
+				if p.ErrorCode != 0 {
+					text += fmt.Sprintf(" [%s/%d %s]", t.Topic, p.Partition, showCode(p.ErrorCode))
+					continue
+				}
 				text += fmt.Sprintf(" [%s/%d=%d epoch=%d %q]", t.Topic, p.Partition, p.Offset, p.LeaderEpoch, *p.Metadata)
 			}
 		}

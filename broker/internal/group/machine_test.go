@@ -4,12 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/internal/testkit/transcript"
 )
+
+func TestTranscripts(t *testing.T) {
+	transcript.Run(t, func(t *testing.T) func(string) []string { return newWorld(t).run })
+}
 
 // Every command ends with world.check, which is most of this test.
 func TestAnyOrderOfRequestsKeepsTheBooksAndLeavesNothingBehind(t *testing.T) {
@@ -26,11 +32,15 @@ func TestAnyOrderOfRequestsKeepsTheBooksAndLeavesNothingBehind(t *testing.T) {
 					"sync "+who+" a:1 b:22 c:333", "sync "+who+" d:4 e:"+strings.Repeat("5", 200), "sync "+who, "heartbeat "+who,
 					"commit "+who+" t/0:1 u/1:2 "+pick("", "gen=-1", "v=2 retention=1s"),
 					pick("leave "+who, "leave "+who+" id=", "forget u/1", "delete", "restart", "pass 11s", "pass 25h"), "pass 2s",
+					"stage "+who+" "+pick("t/0:3", "t/0:4 u/1:5")+" "+pick("producer=1", "producer=2")+" "+pick("", "gen=-1 id= static="),
+					"mark "+pick("commit", "abort")+" "+pick("producer=1", "producer=2"),
 				))
 			}
+			w.run("mark commit producer=1")
+			w.run("mark abort producer=2")
 			w.run("pass 100h")
 			w.equal("what is left", w.m.Census(), Census{})
-			w.equal("records that are left", len(w.compacted()), 0)
+			w.equal("records that are left", slices.IndexFunc(w.compacted(), func(e entry) bool { return e.marker == nil }), -1)
 			w.equal("due", w.m.Due(), clock.Never)
 		})
 	}

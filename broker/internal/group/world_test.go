@@ -25,11 +25,18 @@ type world struct {
 	m       *Machine
 	now     int64
 	catalog *catalog.Catalog
-	log     []record.Record
+	log     []entry
 	clients map[string]*client
 	waiting map[statelog.Caller]*client
 	callers statelog.Caller
 	out     []string
+}
+
+// An entry is a record of the log, or a marker.
+type entry struct {
+	record.Record
+	producer int64 // if it is part of a transaction; else 0
+	marker   *record.Marker
 }
 
 type client struct {
@@ -83,8 +90,12 @@ func (w *world) turn(fn func(*statelog.Turn)) {
 		}
 	}
 	for _, r := range t.Records {
-		w.log = append(w.log, r)
+		w.log = append(w.log, entry{Record: r})
 		w.say("store %s", w.showRecord(r))
+	}
+	if t.Offered != nil {
+		w.take(t.Offered.Batch)
+		t.Offered.Taken()
 	}
 	for _, reply := range t.Replies {
 		c := w.waiting[reply.To]
@@ -94,6 +105,18 @@ func (w *world) turn(fn func(*statelog.Turn)) {
 		delete(w.waiting, reply.To)
 		w.say("%s <- %s", c.name, c.hear(reply.Value))
 	}
+}
+
+func (w *world) take(b record.Batch) {
+	if marker, err := b.Marker(); err == nil {
+		w.log = append(w.log, entry{marker: &marker})
+		return
+	}
+	w.must(b.Each(func(r record.Record) bool {
+		w.log = append(w.log, entry{Record: r, producer: b.ProducerID()})
+		w.say("store %s for producer %d", w.showRecord(r), b.ProducerID())
+		return true
+	}))
 }
 
 // pass lets time go by, and gives the machine a turn only when it asks for one.
@@ -110,22 +133,43 @@ func (w *world) pass(ms int64) {
 	w.now = end
 }
 
-// restored returns a machine that has replayed records.
-func (w *world) restored(records []record.Record) *Machine {
+// restored returns a machine that has replayed a log.
+func (w *world) restored(log []entry) *Machine {
 	m := New(w.m.config)
 	m.limits = w.m.limits
-	w.must(m.Replay(record.Build(record.BuildOptions{}, records...)))
+	for _, e := range log {
+		if e.marker != nil {
+			w.must(m.Replay(e.marker.Batch(0)))
+		} else {
+			w.must(m.Replay(record.Build(record.BuildOptions{Transactional: e.producer != 0, Producer: &record.Producer{ID: e.producer}}, e.Record)))
+		}
+	}
 	return m
 }
 
-// compacted returns the last record of each key, but for tombstones.
-func (w *world) compacted() (kept []record.Record) {
-	seen := map[string]bool{}
-	for _, r := range slices.Backward(w.log) {
-		if !seen[string(r.Key)] && r.Value != nil {
-			kept = append(kept, r)
+// compacted returns the markers, all from the first open transaction on, and
+// before that the last record of each key, but for tombstones and aborted ones.
+func (w *world) compacted() (kept []entry) {
+	ends, aborted, stable := map[int64]*record.Marker{}, map[int]bool{}, len(w.log)
+	for i, e := range slices.Backward(w.log) {
+		switch end := ends[e.producer]; {
+		case e.marker != nil:
+			ends[e.marker.ProducerID] = e.marker
+		case end != nil:
+			aborted[i] = !end.Commit
+		case e.producer != 0:
+			stable = i
 		}
-		seen[string(r.Key)] = true
+	}
+	seen := map[string]bool{}
+	for i, e := range slices.Backward(w.log) {
+		if i >= stable || e.marker != nil {
+			kept = append(kept, e)
+		} else if !aborted[i] && !seen[string(e.Key)] {
+			if seen[string(e.Key)] = true; e.Value != nil {
+				kept = append(kept, e)
+			}
+		}
 	}
 	slices.Reverse(kept)
 	return kept
@@ -146,6 +190,12 @@ func (w *world) check() {
 		for p, o := range g.offsets {
 			want.Bytes += g.offsetBytes(p, o)
 		}
+		for p, staged := range g.staged {
+			for _, s := range staged {
+				want.Offsets++
+				want.Bytes += g.offsetBytes(p, s.offset)
+			}
+		}
 		for _, mem := range g.members {
 			want.Bytes += mem.bytes()
 			if mem.joining != 0 || mem.syncing != 0 {
@@ -157,7 +207,7 @@ func (w *world) check() {
 	w.equal("census", w.m.Census(), want)
 	w.equal("requests that wait", parked, len(w.waiting))
 
-	for _, records := range [][]record.Record{w.log, w.compacted()} {
+	for _, records := range [][]entry{w.log, w.compacted()} {
 		restored := w.restored(records)
 		w.equal("restored offsets", restored.census.Offsets, want.Offsets)
 		for id := range restored.groups {
@@ -166,6 +216,9 @@ func (w *world) check() {
 		for id, g := range w.m.groups {
 			for p, o := range g.offsets {
 				w.equal("a restored offset", restored.groups[id].offsets[p], o)
+			}
+			for p, staged := range g.staged {
+				w.equal("restored offsets of transactions", restored.groups[id].staged[p], staged)
 			}
 			if g.state == stable {
 				before, _ := w.m.Describe(id)

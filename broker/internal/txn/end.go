@@ -33,10 +33,10 @@ func (m *Machine) End(t *statelog.Turn, id string, p Producer, commit bool) erro
 var completed = map[State]State{prepareCommit: completeCommit, prepareAbort: completeAbort}
 
 // fence aborts an open transaction in an epoch that no producer has, so that
-// each partition refuses the old one from its marker on.
-func (m *Machine) fence(t *statelog.Turn, x *transaction, outcome string) {
+// each partition refuses the old one from its marker on. heir may ask for that epoch.
+func (m *Machine) fence(t *statelog.Turn, x *transaction, heir Producer, outcome string) {
 	next := x.entry
-	next.state, next.previous = prepareAbort, NoProducer
+	next.state, next.previous = prepareAbort, heir
 	next.producer.Epoch++
 	m.decide(t, x.id, next, outcome)
 }

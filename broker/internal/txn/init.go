@@ -39,19 +39,30 @@ func (m *Machine) init(t *statelog.Turn, req Init) Answer {
 	case x == nil:
 		// Whoever it claims to be has expired, and has nothing left to fence.
 		return m.succeed(t, req, Producer{ID: req.Fresh})
-	case named && req.Current == x.previous:
-		return Answer{Producer: x.producer}
-	case named && req.Current != x.producer:
+	case named && req.Current != x.producer && req.Current != x.previous:
 		return refusal(kerr.ProducerFenced)
-	case x.state == ongoing:
-		m.fence(t, x, Fenced)
-		return busy
 	case x.state.ending():
+		return busy
+	case named && req.Current == x.previous:
+		return m.catchUp(t, x, req)
+	case x.state == ongoing:
+		m.fence(t, x, req.Current, Fenced)
 		return busy
 	case x.producer.Epoch >= lastEpoch:
 		return m.succeed(t, req, Producer{ID: req.Fresh})
 	}
 	return m.succeed(t, req, Producer{x.producer.ID, x.producer.Epoch + 1})
+}
+
+// catchUp gives the previous producer the epoch that is already its own.
+func (m *Machine) catchUp(t *statelog.Turn, x *transaction, req Init) Answer {
+	switch {
+	case x.producer.Epoch > lastEpoch:
+		return m.succeed(t, req, Producer{ID: req.Fresh})
+	case x.state == completeAbort:
+		return m.succeed(t, req, x.producer)
+	}
+	return Answer{Producer: x.producer}
 }
 
 func (m *Machine) succeed(t *statelog.Turn, req Init, next Producer) Answer {

@@ -98,7 +98,7 @@ func (m *Machine) Tick(t *statelog.Turn) {
 	for m.Due() <= t.Now {
 		switch x := m.agenda[0]; {
 		case x.state == ongoing:
-			m.fence(t, x, TimedOut)
+			m.fence(t, x, x.producer, TimedOut)
 		case x.state.ending():
 			m.sendAway(t, x)
 		default:

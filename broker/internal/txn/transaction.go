@@ -58,8 +58,8 @@ func (p Partition) compare(q Partition) int {
 // An entry is all that is stored of an id.
 type entry struct {
 	producer Producer
-	// previous is the producer that asked to become this one, and may ask again
-	// if it missed the answer.
+	// previous may become this producer by asking: it has asked already and may
+	// have missed the answer, or it lost its epoch to a timeout and not to a rival.
 	previous   Producer
 	timeoutMs  int32
 	state      State

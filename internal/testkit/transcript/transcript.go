@@ -1,4 +1,6 @@
-package group
+// Package transcript tests a state machine against files of commands, each
+// followed by all that must come of it.
+package transcript
 
 import (
 	"flag"
@@ -10,9 +12,12 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the transcripts with what the machine does")
 
-// TestTranscripts plays the files in testdata. A line that starts with ">" is a
-// command, and the indented lines after it are all that must come of it.
-func TestTranscripts(t *testing.T) {
+// A Scenario starts a new machine, and returns what runs one command on it.
+type Scenario func(*testing.T) (run func(command string) (results []string))
+
+// Run plays the files in testdata. A line that starts with "##" begins a
+// scenario, one with ">" is a command, and the indented ones are its results.
+func Run(t *testing.T, begin Scenario) {
 	paths, err := filepath.Glob("testdata/*.txt")
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("no transcripts: %v", err)
@@ -23,7 +28,7 @@ func TestTranscripts(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			got := play(t, string(want))
+			got := play(t, begin, string(want))
 			if *update {
 				if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
 					t.Fatal(err)
@@ -40,18 +45,18 @@ func TestTranscripts(t *testing.T) {
 	}
 }
 
-func play(t *testing.T, transcript string) string {
-	w := newWorld(t)
+func play(t *testing.T, begin Scenario, transcript string) string {
+	run := begin(t)
 	var out strings.Builder
 	for line := range strings.Lines(transcript) {
 		if strings.HasPrefix(line, " ") {
 			continue
 		}
 		out.WriteString(line)
-		if strings.HasPrefix(line, "## ") { // another scenario
-			w = newWorld(t)
+		if strings.HasPrefix(line, "## ") {
+			run = begin(t)
 		} else if command, ok := strings.CutPrefix(line, "> "); ok {
-			for _, result := range w.run(command) {
+			for _, result := range run(command) {
 				out.WriteString("    " + result + "\n")
 			}
 		}
