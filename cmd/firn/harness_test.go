@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net"
@@ -24,9 +25,10 @@ const anyPort = "127.0.0.1:0"
 
 // A shell runs commands in this process, with its own variables.
 type shell struct {
-	t      *testing.T
-	env    map[string]string
-	broker *broker.Broker
+	t          *testing.T
+	env        map[string]string
+	broker     *broker.Broker
+	onTerminal bool
 }
 
 // newShell points every command at ports where nothing listens.
@@ -43,7 +45,7 @@ func withBroker(t *testing.T, settings map[string]string) *shell {
 
 func (s *shell) startBroker(c broker.Config) {
 	s.t.Helper()
-	c.Admin = anyPort
+	c.Admin = cmp.Or(c.Admin, anyPort)
 	b, err := broker.Start(s.t.Context(), c)
 	if err != nil {
 		s.t.Fatal(err)
@@ -87,12 +89,16 @@ type job struct {
 
 // start runs a command line, split at its spaces.
 func (s *shell) start(stdin io.Reader, line string) *job {
-	j := &job{t: s.t, line: line, stdout: newOutput(), stderr: newOutput(), done: make(chan struct{})}
-	env := s.env
+	return s.startWords(stdin, strings.Fields(line)...)
+}
+
+func (s *shell) startWords(stdin io.Reader, words ...string) *job {
+	j := &job{t: s.t, line: strings.Join(words, " "), stdout: newOutput(), stderr: newOutput(), done: make(chan struct{})}
+	env, onTerminal := s.env, s.onTerminal
 	go func() {
 		defer close(j.done)
-		j.code = run(s.t.Context(), strings.Fields(line), &process{
-			stdin: stdin, stdout: j.stdout, stderr: j.stderr,
+		j.code = run(s.t.Context(), words, &process{
+			stdin: stdin, stdout: j.stdout, stderr: j.stderr, onTerminal: onTerminal,
 			getenv:       func(name string) string { return env[name] },
 			catchSignals: func(c chan<- os.Signal) { j.signals = c },
 		})
@@ -113,7 +119,13 @@ func (j *job) wait() {
 // succeeds returns stdout.
 func (j *job) succeeds() string {
 	j.t.Helper()
-	if j.wait(); j.code != 0 {
+	return j.exits(0)
+}
+
+// exits returns stdout.
+func (j *job) exits(code int) string {
+	j.t.Helper()
+	if j.wait(); j.code != code {
 		j.t.Fatalf("firn %s exited %d: %s", j.line, j.code, j.stderr)
 	}
 	return j.stdout.String()

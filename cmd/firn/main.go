@@ -6,6 +6,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -16,21 +17,33 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// exitError leaves 1 for commands whose answer can be "no".
 const exitError = 2
+
+// An exitCode ends a command that has printed its answer, and has no error to report.
+type exitCode int
+
+const (
+	exitNo     exitCode = 1
+	exitNotYet exitCode = 3
+)
+
+func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
 
 // A process is what a command gets from the operating system.
 type process struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	onTerminal     bool // stdout is one
 	getenv         func(name string) string
 	// catchSignals sends requests to stop to a channel, instead of dying of them.
 	catchSignals func(chan<- os.Signal)
 }
 
 func main() {
+	stdout, err := os.Stdout.Stat()
 	os.Exit(run(context.Background(), os.Args[1:], &process{
 		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv,
+		onTerminal:   err == nil && stdout.Mode()&os.ModeCharDevice != 0,
 		catchSignals: func(c chan<- os.Signal) { signal.Notify(c, syscall.SIGTERM, os.Interrupt) },
 	}))
 }
@@ -40,6 +53,9 @@ func run(ctx context.Context, args []string, p *process) int {
 	root := newRootCommand(p)
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
 	if err := root.ExecuteContext(ctx); err != nil {
+		if code, ok := errors.AsType[exitCode](err); ok {
+			return int(code)
+		}
 		fmt.Fprintln(p.stderr, "firn:", strings.ReplaceAll(err.Error(), "\n", "; "))
 		return exitError
 	}
@@ -59,7 +75,8 @@ func newRootCommand(p *process) *cobra.Command {
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyVariables(cmd.Flags(), p.getenv) },
 	},
 		newServeCommand(p), newTopicCommand(p), newProduceCommand(p), newConsumeCommand(p),
-		newCompactCommand(p), newInspectCommand(p), newVersionCommand(p),
+		newCompactCommand(p), newEraseCommand(p), newErasuresCommand(p),
+		newInspectCommand(p), newVersionCommand(p),
 	)
 	root.SetOut(p.stdout)
 	root.SetErr(p.stderr)
