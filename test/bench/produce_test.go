@@ -7,15 +7,12 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
 	"github.com/firnlog/firn/internal/testkit/peers"
@@ -47,21 +44,23 @@ func BenchmarkDurableProduce(b *testing.B) {
 
 	// A segment that never closes is never uploaded. The disk takes each byte
 	// once, as it does when the bucket is on other machines.
-	b.Run("uploads=none", func(b *testing.B) {
-		run(b, func() figures {
-			return produce(b, payload, firnproc.Options{Settings: []string{"log.segment.bytes=" + strconv.Itoa(math.MaxInt32), "local.disk.bytes=8GiB"}}, false)
-		})
+	alone := firnproc.Options{Settings: []string{"log.segment.bytes=" + strconv.Itoa(math.MaxInt32), "local.disk.bytes=8GiB"}}
+	b.Run("client=encoded-once/uploads=none", func(b *testing.B) {
+		run(b, func() figures { return produce(b, encodedOnce, payload, alone, false) })
+	})
+	b.Run("client=franz-go/uploads=none", func(b *testing.B) {
+		run(b, func() figures { return produce(b, franzGo, payload, alone, false) })
 	})
 	// In these two, the disk takes each byte a second time, for the bucket.
-	b.Run("uploads=directory", func(b *testing.B) {
-		run(b, func() figures { return produce(b, payload, firnproc.Options{}, true) })
+	b.Run("client=franz-go/uploads=directory", func(b *testing.B) {
+		run(b, func() figures { return produce(b, franzGo, payload, firnproc.Options{}, true) })
 	})
-	b.Run("uploads=minio", func(b *testing.B) {
+	b.Run("client=franz-go/uploads=minio", func(b *testing.B) {
 		server := peers.MinIO(b)
 		run(b, func() figures {
 			url := server.NewBucket(b)
 			defer empty(b, server, url)
-			return produce(b, payload, firnproc.Options{Bucket: url, Endpoint: server.Endpoint, Env: server.Env()}, true)
+			return produce(b, franzGo, payload, firnproc.Options{Bucket: url, Endpoint: server.Endpoint, Env: server.Env()}, true)
 		})
 	})
 }
@@ -88,36 +87,19 @@ func diskRate(b *testing.B, payload []byte, syncBytes int) (mibPerSecond float64
 
 // produce times a new broker from the first record to the last acknowledgement.
 // Its CPU time is that of its whole life, with all of its uploads.
-func produce(b *testing.B, payload []byte, o firnproc.Options, uploads bool) figures {
+func produce(b *testing.B, connect producer, payload []byte, o firnproc.Options, uploads bool) figures {
 	broker := firnproc.Start(b, o)
 	defer func() { must(b, os.RemoveAll(broker.DataDir)) }()
 	broker.CreateTopic("t", 1)
-	client := broker.Client(kgo.DefaultProduceTopic("t"), kgo.RequiredAcks(kgo.AllISRAcks()), kgo.ProducerBatchCompression(kgo.NoCompression()))
-	defer client.Close()
-	must(b, client.ProduceSync(b.Context(), &kgo.Record{}).FirstErr()) // connects, and gets a producer id
-
-	var acknowledged atomic.Int64
-	// Records are reused, since the client's collector would take CPU from the broker.
-	records := sync.Pool{New: func() any { return new(kgo.Record) }}
-	promise := func(r *kgo.Record, err error) {
-		if err == nil {
-			acknowledged.Add(recordBytes)
-		}
-		records.Put(r)
-	}
+	send := connect(b, broker, payload)
 	syscall.Sync()
 	began := time.Now()
-	for at := 0; at < volume; at += recordBytes {
-		r := records.Get().(*kgo.Record)
-		*r = kgo.Record{Value: payload[at%len(payload):][:recordBytes]}
-		client.Produce(b.Context(), r, promise)
-	}
-	must(b, client.Flush(b.Context()))
+	acknowledged := send()
 	took := time.Since(began)
 
 	uploaded := broker.Metrics().Sum("firn_tiering_uploaded_bytes_total")
-	if acknowledged.Load() != volume || !uploads && uploaded > 0 {
-		b.Fatalf("of %d bytes, %d were acknowledged and %.0f uploaded", volume, acknowledged.Load(), uploaded)
+	if acknowledged < volume || !uploads && uploaded > 0 {
+		b.Fatalf("of %d bytes, %d were acknowledged and %.0f uploaded", volume, acknowledged, uploaded)
 	}
 	end := broker.Kill
 	if uploads {
