@@ -42,7 +42,9 @@ func TestAMillionRecordsAreCopiedExactlyOnceThroughBrokerKills(t *testing.T) {
 		"--consumer-group", "copiers", "--transactional-id", "copier", "--transaction-size", strconv.Itoa(transactionRecords), "--enable-random-aborts"))
 	var straddled int
 	for kill := 1; kill <= kills; kill++ {
-		awaitProgress(t, copier, kill*records/(kills+2))
+		if awaitProgress(t, copier, kill*records/(kills+2)); t.Failed() {
+			return // after a gap, the copier would wait for ever
+		}
 		firn.Kill()
 		if m := firn.Manifests("out")[0]; m.Producers.FirstOpen(m.End) < m.End {
 			straddled++
@@ -109,11 +111,12 @@ func follow(t *testing.T, firn *stage.Firn) (await func()) {
 		}
 		return nil
 	}
-	var err error
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		err = read(t.Context())
+		if err := read(t.Context()); err != nil && t.Context().Err() == nil {
+			t.Errorf("the consumer that follows: %v", err)
+		}
 	}()
 	t.Cleanup(func() { <-done })
 	return func() {
@@ -125,7 +128,6 @@ func follow(t *testing.T, firn *stage.Firn) (await func()) {
 				return errors.New("the consumer that follows has not seen every record")
 			}
 		})
-		stage.Must(t, err)
 	}
 }
 
