@@ -64,6 +64,7 @@ type Options struct {
 // A Node is a running Kafka, with node id 1.
 type Node struct {
 	Addr string
+	Pid  int
 
 	t       testing.TB
 	logPath string
@@ -123,6 +124,7 @@ func (n *Node) launch(cmd *exec.Cmd) {
 	if err := cmd.Start(); err != nil {
 		n.t.Fatal(err)
 	}
+	n.Pid = cmd.Process.Pid
 	go func() {
 		defer close(n.exited)
 		_ = cmd.Wait() // the node is killed, so its status says nothing
