@@ -40,7 +40,7 @@ func (l *Log) replay() error {
 		}
 		a := &l.appender
 		if a.producers != nil {
-			g.producers.ExpectAll(a.producers)
+			g.producers.Inherit(a.producers, l.head.Bounds().Durable)
 		}
 		g.producers.Expire(l.node.producerHorizon())
 		a.ledger = g

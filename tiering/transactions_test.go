@@ -3,6 +3,7 @@ package tiering_test
 import (
 	"context"
 	"errors"
+	"syscall"
 	"testing"
 	"time"
 
@@ -45,6 +46,27 @@ func TestAWriteThatAMarkerOvertakesIsRefused(t *testing.T) {
 		}
 		r.MustFail(w.TryWrite(outdated, "late=1"), tiering.ErrTransactionState)
 		p.Produce("a=1")
+		p.WantCommitted("1:a=1")
+	})
+}
+
+func TestARepairDoesNotForgetTheMarkerThatOvertookAWrite(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t")
+		w := p.Writer(7)
+		outdated := func(context.Context, int64, int16) error {
+			w.Abort()
+			p.Flush() // so that the repair does not read it again
+			onLogSync(r, func() error { return syscall.EIO })
+			_, err := p.TrySend(record.Build(record.BuildOptions{}, rig.Records("cut=1")...))
+			r.MustFail(err, tiering.ErrStorage)
+			r.Disk.SetFault(nil)
+			r.Sleep(time.Minute)
+			return nil
+		}
+		r.MustFail(w.TryWrite(outdated, "late=1"), tiering.ErrTransactionState)
+		w.Write("a=1").Commit()
 		p.WantCommitted("1:a=1")
 	})
 }

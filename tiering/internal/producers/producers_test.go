@@ -15,12 +15,21 @@ import (
 //
 //	send ID/EPOCH SEQUENCE+COUNT -> ANSWER
 //	full ID/EPOCH SEQUENCE+COUNT     the disk refuses the batch
+//	write ID/EPOCH SEQUENCE+COUNT -> ANSWER    in a transaction
+//	commit ID/EPOCH COORDINATOR_EPOCH -> ANSWER
+//	abort ID/EPOCH COORDINATOR_EPOCH -> ANSWER
+//	ask OFFSET                       later writes were verified when the log ended there
+//	stable DURABLE -> OFFSET
+//	aborted FROM BELOW -> LIST
+//	forget UNWANTED SAFE LIMIT -> the offset from which aborts are remembered
 //	restart OFFSET                   from a snapshot below it
 //	cut OFFSET                       a failed sync cuts the log there
 //	expire TIME
 type partition struct {
 	table     *producers.Table
+	outcomes  producers.Outcomes
 	next, now int64
+	asked     *int64
 }
 
 func play(t *testing.T, transcript string) {
@@ -40,21 +49,36 @@ func (p *partition) do(command string) string {
 	var verb string
 	var count int
 	if _, err := fmt.Sscanf(command, "%s %d/%d %d+%d", &verb, &producer.ID, &producer.Epoch, &producer.Sequence, &count); err == nil {
-		b := batch(producer, count)
-		if verb == "send" {
+		b := record.Build(record.BuildOptions{Producer: &producer, Transactional: verb == "write"}, make([]record.Record, count)...)
+		if verb != "full" {
 			return p.send(b)
 		}
 		p.table.Expect(b, p.now)
 		return ""
 	}
+	var second int64
+	_, _ = fmt.Sscanf(command, "%s %d %d %d", &verb, new(int64), &second, &count) // as many as there are
 	switch number, old := producer.ID, p.table; verb {
+	case "commit", "abort":
+		marker := record.Marker{ProducerID: producer.ID, ProducerEpoch: producer.Epoch, Commit: verb == "commit", CoordinatorEpoch: producer.Sequence}
+		return p.send(marker.Batch(p.now))
+	case "ask":
+		p.asked = &number
+	case "stable":
+		stable, _ := p.outcomes.Stable(number, p.table)
+		return fmt.Sprint(stable)
+	case "aborted":
+		return fmt.Sprint(p.outcomes.AppendAborted(nil, number, second))
+	case "forget":
+		p.outcomes.Forget(number, second, count)
+		return fmt.Sprint(p.outcomes.From)
 	case "expire":
 		p.table.Expire(number)
-	case "restart":
-		p.table, p.next = producers.Restore(old.Snapshot(number)), number
-	case "cut":
-		p.table, p.next = producers.Restore(old.Snapshot(number)), number
-		p.table.ExpectAll(old)
+	case "restart", "cut":
+		p.table, p.outcomes, p.next = producers.Restore(old.Snapshot(number)), producers.Outcomes{From: number}, number
+		if verb == "cut" {
+			p.table.Inherit(old, number)
+		}
 	default:
 		return "unknown command"
 	}
@@ -66,7 +90,15 @@ func batch(p record.Producer, count int) record.Batch {
 }
 
 func (p *partition) send(b record.Batch) string {
-	switch earlier, resent, err := p.table.Check(b); {
+	earlier, resent, err := p.table.Check(b)
+	if err == nil && p.asked != nil && !b.Control() {
+		err = p.table.CheckNotEnded(b, *p.asked)
+	}
+	switch {
+	case errors.Is(err, producers.ErrCoordinatorFenced):
+		return "coordinator fenced"
+	case errors.Is(err, producers.ErrTransactionState):
+		return "wrong state"
 	case errors.Is(err, producers.ErrFenced):
 		return "fenced"
 	case errors.Is(err, producers.ErrOutOfOrder):
@@ -77,10 +109,14 @@ func (p *partition) send(b record.Batch) string {
 		return fmt.Sprint("already at ", earlier.Offset)
 	}
 	b.Place(p.next, 0)
-	if _, err := p.table.Apply(b, p.now); err != nil {
+	ended, err := p.table.Apply(b, p.now)
+	if err != nil {
 		return err.Error()
 	}
-	p.next = b.NextOffset()
+	if p.next = b.NextOffset(); ended != nil {
+		p.outcomes.Add(*ended, p.table)
+		return fmt.Sprintf("%d ends %d", ended.Marker, ended.First)
+	}
 	return fmt.Sprint(b.BaseOffset())
 }
 

@@ -151,13 +151,17 @@ func (t *Table) Expect(b record.Batch, now int64) *Producer {
 	return p
 }
 
-// ExpectAll is Expect for the producers of an older table whose batches have
-// all been cut from the log.
-func (t *Table) ExpectAll(cut *Table) {
-	for id, p := range cut.byID {
-		if t.byID[id] == nil {
-			t.await(id, p.Epoch, p.opening, p.LastSeen)
+// Inherit takes what writes under way depend on from the table that a log had
+// before it was cut back to end: the producers whose batches have all been cut
+// are expected, and no marker is forgotten.
+func (t *Table) Inherit(cut *Table, end int64) {
+	for id, old := range cut.byID {
+		p := t.byID[id]
+		if p == nil {
+			p = t.await(id, old.Epoch, old.opening, old.LastSeen)
 		}
+		// A marker that has been cut may hide an earlier one that has not.
+		p.lastMarker = min(old.lastMarker, end-1)
 	}
 }
 
