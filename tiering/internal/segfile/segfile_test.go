@@ -2,13 +2,16 @@ package segfile_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/tiering/internal/producers"
 	"github.com/firnlog/firn/tiering/internal/segfile"
 )
 
@@ -71,6 +74,47 @@ func TestEveryOffsetLeadsToTheBlockThatHoldsItsBatch(t *testing.T) {
 				t.Fatalf("seed %d: %+v: error %v, and its batches reach time %d", seed, block, err, newest[i]-1)
 			}
 		}
+	}
+}
+
+func TestAFooterListsTheAbortsThatOverlapARange(t *testing.T) {
+	const base = 1 << 40
+	builder := segfile.NewLayout(8 << 10).NewBuilder()
+	o := fill(segfile.NewLayout(8<<10), 1, 100)
+	for _, b := range o.batches {
+		builder.Add(b)
+	}
+	// They come by marker, so a long one follows those that it encloses.
+	var all []producers.Span
+	for i, span := range [][2]int64{{2, 3}, {5, 8}, {0, 9}, {10, 11}} {
+		all = append(all, producers.Span{ProducerID: math.MaxInt64 - int64(i), First: base + span[0], Marker: base + span[1]})
+		builder.AddAborted(all[i])
+	}
+	plain := o.open(t)
+	o.footer = builder.Finish()
+	footer := o.open(t)
+	if got := plain.AppendAborted(nil, 0, math.MaxInt64); len(got) > 0 || footer.Len() != plain.Len() {
+		t.Fatalf("without aborts it lists %v and has %d blocks, and with them %d", got, plain.Len(), footer.Len())
+	}
+
+	earlier := producers.Span{ProducerID: 1}
+	for from := int64(base - 1); from < base+13; from++ {
+		for below := from + 1; below <= base+13; below++ {
+			want := []producers.Span{earlier}
+			for _, s := range all {
+				if s.First < below && from <= s.Marker {
+					want = append(want, s)
+				}
+			}
+			if got := footer.AppendAborted([]producers.Span{earlier}, from, below); !slices.Equal(got, want) {
+				t.Fatalf("offsets %d-%d: got %v, want %v", from, below, got, want)
+			}
+		}
+	}
+
+	frame := format.Seal("FSEG", footer[:len(footer)-1])
+	if _, err := segfile.Open(binary.BigEndian.AppendUint32(frame, uint32(len(frame))), int64(len(o.data)), o.next); !errors.Is(err, format.ErrCorrupt) {
+		t.Fatalf("a list that ends inside an entry: got error %v", err)
 	}
 }
 
