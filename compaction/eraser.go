@@ -43,6 +43,8 @@ type Eraser struct {
 	bucket    objectstore.Bucket
 	width     *semaphore.Weighted
 	closer    *task.Task // ends erasures, and deletes selectors that none needs
+	// relistAt is the closer's: when any selectors that the last broker sent have landed.
+	relistAt int64
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -76,12 +78,14 @@ func OpenEraser(ctx context.Context, c *Compactor, store *tiering.Store, bucket 
 		compactor: c, store: store, bucket: bucket, width: semaphore.NewWeighted(erasingWidth),
 		pending: map[string]*pending{}, workers: map[partitionID]*eraseWorker{}, strays: map[string]int64{},
 	}
+	e.relistAt = store.QuietAfter(clock.Now())
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	e.closer = task.New(task.Logged(c.resources.logger, "ending erasures", e.closeFinished))
 	if err := e.resumeAll(ctx); err != nil {
 		e.Close()
 		return nil, fmt.Errorf("resume the erasures of %s: %w", bucket, err)
 	}
+	e.closer.Wake()
 	e.declareMetrics(c.meter)
 	return e, nil
 }
