@@ -2,6 +2,7 @@ package broker
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -135,4 +136,17 @@ func TestABadOrTrialAlterationChangesNothing(t *testing.T) {
 		expectCode(t, b.alter(req), want)
 	}
 	expectEqual(t, "value", b.configOf("t", "retention.ms"), "1000")
+}
+
+func TestNoConfigGrowsPastWhatAnOldClientCanBeTold(t *testing.T) {
+	const name = "leader.replication.throttled.replicas"
+	b := start(t)
+	longest := strings.Repeat("1:1,", 8191) + "2:2"
+	b.create("t", 1, name+"="+longest)
+	code := b.alter(alterRequest("t", set(name, longest+"2")))
+
+	old := describeRequest(kmsg.ConfigResourceTypeTopic, "t")
+	old.Version = 3
+	expectEqual(t, "length", len(*b.describe(old)[name].Value), 32767)
+	expectCode(t, code, kerr.InvalidConfig)
 }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/firnlog/firn/internal/record"
@@ -18,6 +19,9 @@ import (
 
 // ErrInvalid marks an unknown name or a value that is not allowed.
 var ErrInvalid = errors.New("invalid config")
+
+// maxValueBytes is the longest string of the older DescribeConfigs responses.
+const maxValueBytes = math.MaxInt16
 
 // Config holds one topic's effective values. Times are in milliseconds.
 type Config struct {
@@ -103,6 +107,9 @@ func parse(name, text string) (setting.Value, error) {
 		return setting.Value{}, unknown(name)
 	}
 	v, err := row.kind.Parse(text)
+	if err == nil && len(text) > maxValueBytes {
+		err = fmt.Errorf("want at most %d bytes", maxValueBytes)
+	}
 	if err != nil {
 		return v, invalid(name, text, err)
 	}
