@@ -1,6 +1,9 @@
 """The driver for kafka-python."""
 
+import sys
+
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import KafkaConnectionError
 
 from protocol import POLL_MS, run, show, stopping
 
@@ -36,12 +39,20 @@ class Driver:
             heartbeat_interval_ms=500,
             auto_commit_interval_ms=200,
         )
-        consume(consumer)
+        # Without this it may join before it knows the partitions, and then again.
+        # If a poll times out in that second join it stays idle, on Kafka too.
+        consumer.partitions_for_topic(topic)
+        consume(consumer, passing=KafkaConnectionError)
 
 
-def consume(consumer):
+def consume(consumer, passing=()):
     while not stopping.is_set():
-        for records in consumer.poll(timeout_ms=POLL_MS).values():
+        try:
+            polled = consumer.poll(timeout_ms=POLL_MS)
+        except passing as error:
+            print(error, file=sys.stderr)
+            continue
+        for records in polled.values():
             for r in records:
                 show(r.partition, r.offset, r.key, r.value)
     consumer.close()
