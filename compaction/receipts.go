@@ -31,7 +31,7 @@ func selectorsKey(id string) string { return erasure.Prefix + id + erasure.Selec
 
 // ids returns the ids, oldest first, of the objects that have a suffix.
 func (e *Eraser) ids(ctx context.Context, suffix string) (ids []string, err error) {
-	for object, err := range e.bucket.List(ctx, erasure.Prefix) {
+	for object, err := range objectstore.ListStored(ctx, e.bucket, erasure.Prefix) {
 		if err != nil {
 			return nil, err
 		}
@@ -42,8 +42,12 @@ func (e *Eraser) ids(ctx context.Context, suffix string) (ids []string, err erro
 	return ids, nil
 }
 
+// resumeAll takes up the selectors that this eraser does not know of.
 func (e *Eraser) resumeAll(ctx context.Context) error {
 	ids, err := e.ids(ctx, erasure.SelectorsSuffix)
+	e.mu.Lock()
+	ids = slices.DeleteFunc(ids, func(id string) bool { return e.pending[id] != nil || e.strays[id] != 0 })
+	e.mu.Unlock()
 	for i := 0; err == nil && i < len(ids); i++ {
 		_, err = e.load(ctx, ids[i])
 		if errors.Is(err, ErrUnknownErasure) {
@@ -52,7 +56,6 @@ func (e *Eraser) resumeAll(ctx context.Context) error {
 			e.mu.Unlock()
 		}
 	}
-	e.closer.Wake()
 	return err
 }
 
@@ -99,16 +102,24 @@ func (e *Eraser) load(ctx context.Context, id string) (*erasure.Receipt, error) 
 
 // closeFinished ends the erasures whose records are gone, and deletes strays.
 func (e *Eraser) closeFinished(ctx context.Context) (int64, error) {
+	var errs []error
+	if e.relistAt <= clock.Now() {
+		if err := e.resumeAll(ctx); err != nil {
+			errs = append(errs, err)
+		} else {
+			e.relistAt = clock.Never
+		}
+	}
+
 	e.mu.Lock()
 	strays := maps.Clone(e.strays)
 	finished := slices.DeleteFunc(slices.Collect(maps.Values(e.pending)), func(p *pending) bool { return !p.accepted || !p.receipt.Load().Gone() })
 	e.mu.Unlock()
 
-	var errs []error
 	for _, p := range finished {
 		errs = append(errs, e.closeOne(ctx, p))
 	}
-	due := clock.Never
+	due := e.relistAt
 	for id, last := range strays {
 		if last > clock.Now() {
 			due = min(due, last)

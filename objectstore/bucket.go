@@ -64,8 +64,18 @@ type Bucket interface {
 	// fetching pages as they are needed. An error is the last thing yielded.
 	List(ctx context.Context, prefix string) iter.Seq2[Object, error]
 
+	// Versions yields everything that is stored under prefix: each version and
+	// delete marker, objects whose names are no keys, and a directory's writes
+	// in progress. They come in key order, and a key's current one comes first.
+	// It fails rather than leave out versions that it may not list.
+	Versions(ctx context.Context, prefix string) iter.Seq2[Version, error]
+
+	// ReadVersion is ReadAt for what Versions yielded. It needs only Key and ID.
+	ReadVersion(ctx context.Context, v Version, p []byte, off int64) error
+
 	// Delete durably removes every version of any number of keys. A missing
-	// key is no error. After an error, any of the keys may be left.
+	// key is no error, and a version that stays always is one. After an error,
+	// any of the keys may be left, perhaps hidden from all but Versions.
 	Delete(ctx context.Context, keys ...string) error
 
 	// String returns the bucket's URL.

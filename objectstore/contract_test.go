@@ -35,6 +35,7 @@ var contract = []struct {
 	{"racing swaps lose no increment", countsExactly},
 	{"a listing is ordered and filtered", listsInOrder},
 	{"deleted keys are gone and can return", deletes},
+	{"versions cover every object, and can be read", listsVersions},
 	{"an ended context has no effect", obeysContext},
 	{"concurrent probes pass and leave nothing", probes},
 }
@@ -86,6 +87,22 @@ func roundTrips(t *testing.T, b objectstore.Bucket) {
 		if written, read := put(t, b, key, data, always), holds(t, b, key, data); written != read || read == "" {
 			t.Errorf("%d bytes were written as %q and read as %q", size, written, read)
 		}
+	}
+}
+
+func listsVersions(t *testing.T, b objectstore.Bucket) {
+	for _, key := range []string{"a/1", "a/2", "a/gone", "b"} {
+		put(t, b, key, text("at "+key), always)
+	}
+	succeeds(t, b.Delete(t.Context(), "a/gone"))
+	stores(t, b, "a/", "a/1: at a/1", "a/2: at a/2")
+	for v, err := range b.Versions(t.Context(), "b") {
+		if succeeds(t, err); !v.Current || v.Marker {
+			t.Errorf("got %+v", v)
+		}
+		failsWith(t, b.ReadVersion(t.Context(), v, make([]byte, v.Size+1), 0), objectstore.ErrRange)
+		succeeds(t, b.Delete(t.Context(), v.Key))
+		failsWith(t, b.ReadVersion(t.Context(), v, make([]byte, 1), 0), objectstore.ErrNotFound)
 	}
 }
 

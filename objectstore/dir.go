@@ -104,6 +104,13 @@ func (d *dirBucket) ReadAt(_ context.Context, key string, p []byte, off int64) e
 	return readFull(f, p, off)
 }
 
+func (d *dirBucket) ReadVersion(ctx context.Context, v Version, p []byte, off int64) error {
+	if v.ID != "" || !filepath.IsLocal(v.Key) {
+		return ErrNotFound
+	}
+	return d.ReadAt(ctx, v.Key, p, off)
+}
+
 // objectFile is an object that is open for reading.
 type objectFile struct {
 	vfs.File

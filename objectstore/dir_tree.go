@@ -7,6 +7,7 @@ import (
 	"iter"
 	"maps"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -16,19 +17,38 @@ var errStopped = errors.New("the caller stopped")
 
 func (d *dirBucket) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
 	return func(yield func(Object, error) bool) {
-		dir, start := path.Split(prefix)
-		if dir != "" && checkKey(strings.TrimSuffix(dir, "/")) != nil {
+		foreign := func(dir, name string) bool { return name[0] == '.' || dir+name == "lost+found" }
+		if dir, _ := path.Split(prefix); dir != "" && checkKey(strings.TrimSuffix(dir, "/")) != nil {
 			return // no key starts like this
 		}
-		if err := d.walk(ctx, dir, start, yield); err != nil && !errors.Is(err, errStopped) {
-			yield(Object{}, denied(err))
+		for v, err := range d.files(ctx, prefix, foreign) {
+			if !yield(Object{Key: v.Key, Size: v.Size}, err) {
+				return
+			}
 		}
 	}
 }
 
-// walk yields the objects under those entries of dir whose names begin with
+// Versions yields every file, since a directory keeps no older versions.
+func (d *dirBucket) Versions(ctx context.Context, prefix string) iter.Seq2[Version, error] {
+	return d.files(ctx, prefix, func(_, _ string) bool { return false })
+}
+
+func (d *dirBucket) files(ctx context.Context, prefix string, skip func(dir, name string) bool) iter.Seq2[Version, error] {
+	return func(yield func(Version, error) bool) {
+		dir, start := path.Split(prefix)
+		if dir != "" && !filepath.IsLocal(dir) {
+			return
+		}
+		if err := d.walk(ctx, dir, start, skip, yield); err != nil && !errors.Is(err, errStopped) {
+			yield(Version{}, denied(err))
+		}
+	}
+}
+
+// walk yields the files under those entries of dir whose names begin with
 // start. dir is empty or ends in a slash.
-func (d *dirBucket) walk(ctx context.Context, dir, start string, yield func(Object, error) bool) error {
+func (d *dirBucket) walk(ctx context.Context, dir, start string, skip func(dir, name string) bool, yield func(Version, error) bool) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -38,14 +58,14 @@ func (d *dirBucket) walk(ctx context.Context, dir, start string, yield func(Obje
 		return d.checkRoot()
 	case err != nil:
 		return err
-	case len(entries) == 0 && !d.readOnly:
+	case len(entries) == 0 && !d.readOnly && checkKey(path.Clean(dir)) == nil:
 		d.tidy(ctx, path.Clean(dir)) // a crash left it
 	}
 
-	var found []Object
+	var found []Version
 	for _, e := range entries {
 		name := e.Name()
-		if name[0] == '.' || !strings.HasPrefix(name, start) || dir+name == "lost+found" {
+		if !strings.HasPrefix(name, start) || skip(dir, name) {
 			continue
 		}
 		switch info, err := d.fs.Stat(d.path(dir + name)); {
@@ -53,19 +73,19 @@ func (d *dirBucket) walk(ctx context.Context, dir, start string, yield func(Obje
 		case err != nil:
 			return err
 		case info.IsDir():
-			found = append(found, Object{Key: dir + name + "/"})
+			found = append(found, Version{Key: dir + name + "/"})
 		default:
-			found = append(found, Object{Key: dir + name, Size: info.Size()})
+			found = append(found, Version{Key: dir + name, Size: info.Size(), Modified: info.ModTime().UnixMilli(), Current: true})
 		}
 	}
 	// With its slash, a directory sorts where its keys do.
-	slices.SortFunc(found, func(a, b Object) int { return strings.Compare(a.Key, b.Key) })
-	for _, o := range found {
-		if strings.HasSuffix(o.Key, "/") {
-			if err := d.walk(ctx, o.Key, "", yield); err != nil {
+	slices.SortFunc(found, func(a, b Version) int { return strings.Compare(a.Key, b.Key) })
+	for _, v := range found {
+		if strings.HasSuffix(v.Key, "/") {
+			if err := d.walk(ctx, v.Key, "", skip, yield); err != nil {
 				return err
 			}
-		} else if !yield(o, nil) {
+		} else if !yield(v, nil) {
 			return errStopped
 		}
 	}

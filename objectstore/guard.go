@@ -39,16 +39,24 @@ func (g *guarded) Get(ctx context.Context, key string) ([]byte, ETag, error) {
 }
 
 func (g *guarded) ReadAt(ctx context.Context, key string, p []byte, off int64) error {
-	if len(p) == 0 {
-		return nil
-	}
-	err := admit(ctx, key)
+	return g.read(key, p, off, admit(ctx, key), func() error { return g.backEnd.ReadAt(ctx, key, p, off) })
+}
+
+func (g *guarded) ReadVersion(ctx context.Context, v Version, p []byte, off int64) error {
+	return g.read(v.Key, p, off, ctx.Err(), func() error { return g.backEnd.ReadVersion(ctx, v, p, off) })
+}
+
+// read calls do, unless there is nothing to read or a reason to refuse.
+func (g *guarded) read(key string, p []byte, off int64, refusal error, do func() error) error {
+	err := refusal
 	switch {
+	case len(p) == 0:
+		return nil
 	case err != nil:
 	case off < 0 || off > math.MaxInt64-int64(len(p)):
 		err = ErrRange
 	default:
-		err = g.backEnd.ReadAt(ctx, key, p, off)
+		err = do()
 	}
 	if err != nil {
 		return g.wrap(fmt.Sprintf("read %d bytes at %d of", len(p), off), key, err)
@@ -57,9 +65,17 @@ func (g *guarded) ReadAt(ctx context.Context, key string, p []byte, off int64) e
 }
 
 func (g *guarded) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
-	return func(yield func(Object, error) bool) {
-		for o, err := range g.backEnd.List(ctx, prefix) {
-			if !yield(o, g.wrap("list", prefix+"*", err)) {
+	return guardListing(g, prefix, g.backEnd.List(ctx, prefix))
+}
+
+func (g *guarded) Versions(ctx context.Context, prefix string) iter.Seq2[Version, error] {
+	return guardListing(g, prefix, g.backEnd.Versions(ctx, prefix))
+}
+
+func guardListing[T any](g *guarded, prefix string, listing iter.Seq2[T, error]) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for entry, err := range listing {
+			if !yield(entry, g.wrap("list", prefix+"*", err)) {
 				return
 			}
 		}

@@ -157,3 +157,21 @@ func lists(t testing.TB, b objectstore.Bucket, prefix string, want ...string) {
 		t.Fatalf("listing %q gives %d keys, %q; want %d, %q", prefix, len(got), got[:min(len(got), 10)], len(want), want[:min(len(want), 10)])
 	}
 }
+
+// stores wants the versions under a prefix, each written as "key: bytes" or "key: marker".
+func stores(t testing.TB, b objectstore.Bucket, prefix string, want ...string) {
+	t.Helper()
+	var got []string
+	for v, err := range b.Versions(t.Context(), prefix) {
+		succeeds(t, err)
+		data := text("marker")
+		if !v.Marker {
+			data = make([]byte, v.Size)
+			succeeds(t, b.ReadVersion(t.Context(), v, data, 0))
+		}
+		got = append(got, v.Key+": "+string(data))
+	}
+	if !slices.Equal(got, want) {
+		t.Fatalf("%q stores %q, want %q", prefix, got, want)
+	}
+}

@@ -59,16 +59,31 @@ func (m *metered) ReadAt(ctx context.Context, key string, p []byte, off int64) e
 	return err
 }
 
-// List leaves out the time that the caller spends on each object.
+func (m *metered) ReadVersion(ctx context.Context, v Version, p []byte, off int64) error {
+	start := time.Now()
+	err := m.backEnd.ReadVersion(ctx, v, p, off)
+	m.record(ctx, "read", time.Since(start), int64(len(p)), err)
+	return err
+}
+
 func (m *metered) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
-	return func(yield func(Object, error) bool) {
+	return meterListing(ctx, m, m.backEnd.List(ctx, prefix))
+}
+
+func (m *metered) Versions(ctx context.Context, prefix string) iter.Seq2[Version, error] {
+	return meterListing(ctx, m, m.backEnd.Versions(ctx, prefix))
+}
+
+// meterListing leaves out the time that the caller spends on each entry.
+func meterListing[T any](ctx context.Context, m *metered, listing iter.Seq2[T, error]) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
 		var took time.Duration
 		var failure error
 		resumed := time.Now()
-		for o, err := range m.backEnd.List(ctx, prefix) {
+		for entry, err := range listing {
 			took += time.Since(resumed)
 			failure = err
-			more := yield(o, err)
+			more := yield(entry, err)
 			resumed = time.Now()
 			if !more {
 				break
@@ -84,7 +99,7 @@ func (m *metered) Delete(ctx context.Context, keys ...string) error {
 	m.record(ctx, "delete", time.Since(start), 0, err)
 	if errors.Is(err, ErrDenied) {
 		m.deleteDenied.Do(func() {
-			m.log.Warn("the bucket refuses to delete, so what retention and compaction remove stays in it; check its permissions and Object Lock",
+			m.log.Warn("the bucket refuses to delete, so erasures will be blocked, and what retention and compaction remove stays in it",
 				"bucket", m.String(), "error", err)
 		})
 	}

@@ -41,6 +41,7 @@ func Probe(ctx context.Context, b Bucket) error {
 	err := g.Wait()
 
 	// A bucket that does not delete, as under Object Lock, can still be served.
+	// This is the first Delete, so it is the one that warns of that.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
 	defer cancel()
 	_ = b.Delete(ctx, append(abandoned, key)...)

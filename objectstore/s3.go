@@ -23,14 +23,15 @@ type s3Bucket struct {
 	patience patience
 
 	// What the store's answers have shown so far.
-	versioned atomic.Bool
-	wantsMD5  atomic.Bool
+	versioned      atomic.Bool
+	deletedPlainly atomic.Bool // a delete has left no marker
+	wantsMD5       atomic.Bool
 }
 
 func (b *s3Bucket) String() string { return strings.TrimSuffix("s3://"+b.name+"/"+b.prefix, "/") }
 
 func (b *s3Bucket) Get(ctx context.Context, key string) (data []byte, etag ETag, err error) {
-	err = b.read(ctx, key, nil, func(out *s3.GetObjectOutput, body io.Reader) (err error) {
+	err = b.read(ctx, Version{Key: key}, nil, func(out *s3.GetObjectOutput, body io.Reader) (err error) {
 		etag = ETag(aws.ToString(out.ETag))
 		data, err = readWhole(body, out.ContentLength)
 		return err
@@ -42,8 +43,12 @@ func (b *s3Bucket) Get(ctx context.Context, key string) (data []byte, etag ETag,
 }
 
 func (b *s3Bucket) ReadAt(ctx context.Context, key string, p []byte, off int64) error {
+	return b.ReadVersion(ctx, Version{Key: key}, p, off)
+}
+
+func (b *s3Bucket) ReadVersion(ctx context.Context, v Version, p []byte, off int64) error {
 	last := off + int64(len(p)) - 1
-	return b.read(ctx, key, aws.String(fmt.Sprintf("bytes=%d-%d", off, last)), func(out *s3.GetObjectOutput, body io.Reader) error {
+	err := b.read(ctx, v, aws.String(fmt.Sprintf("bytes=%d-%d", off, last)), func(out *s3.GetObjectOutput, body io.Reader) error {
 		var from, to int64
 		_, err := fmt.Sscanf(aws.ToString(out.ContentRange), "bytes %d-%d/", &from, &to)
 		switch {
@@ -56,12 +61,20 @@ func (b *s3Bucket) ReadAt(ctx context.Context, key string, p []byte, off int64) 
 		}
 		return readBody(body, p)
 	})
+	if v.ID != "" && errors.Is(err, ErrDenied) {
+		return fmt.Errorf("%w; reading a version takes s3:GetObjectVersion", err)
+	}
+	return err
 }
 
 // read starts over after a failure, so that the bytes come from one version.
-func (b *s3Bucket) read(ctx context.Context, key string, byteRange *string, consume func(*s3.GetObjectOutput, io.Reader) error) error {
+func (b *s3Bucket) read(ctx context.Context, v Version, byteRange *string, consume func(*s3.GetObjectOutput, io.Reader) error) error {
+	in := &s3.GetObjectInput{Bucket: &b.name, Key: aws.String(b.prefix + v.Key), Range: byteRange}
+	if v.ID != "" {
+		in.VersionId = &v.ID
+	}
 	return b.retry(ctx, b.patience.attempts, b.patience.readStall, func(ctx context.Context, dog *watchdog) error {
-		out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: aws.String(b.prefix + key), Range: byteRange})
+		out, err := b.client.GetObject(ctx, in)
 		if err != nil {
 			return err
 		}
@@ -98,6 +111,17 @@ func readBody(body io.Reader, p []byte) error {
 
 func (b *s3Bucket) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
 	return func(yield func(Object, error) bool) {
+		for v, err := range b.listCurrent(ctx, prefix) {
+			// What is not a key, such as a console's marker for a folder, is not ours.
+			if (err != nil || checkKey(v.Key) == nil) && !yield(Object{Key: v.Key, Size: v.Size}, err) {
+				return
+			}
+		}
+	}
+}
+
+func (b *s3Bucket) listCurrent(ctx context.Context, prefix string) iter.Seq2[Version, error] {
+	return func(yield func(Version, error) bool) {
 		in := &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: aws.String(b.prefix + prefix)}
 		for {
 			var page *s3.ListObjectsV2Output
@@ -106,13 +130,12 @@ func (b *s3Bucket) List(ctx context.Context, prefix string) iter.Seq2[Object, er
 				return err
 			})
 			if err != nil {
-				yield(Object{}, err)
+				yield(Version{}, err)
 				return
 			}
 			for _, o := range page.Contents {
-				// What is not a key, such as a console's marker for a folder, is not ours.
 				key, ok := strings.CutPrefix(aws.ToString(o.Key), b.prefix)
-				if ok && checkKey(key) == nil && !yield(Object{Key: key, Size: aws.ToInt64(o.Size)}, nil) {
+				if ok && !yield(Version{Key: key, Size: aws.ToInt64(o.Size), Modified: aws.ToTime(o.LastModified).UnixMilli(), Current: true}, nil) {
 					return
 				}
 			}

@@ -19,7 +19,8 @@ import (
 
 const (
 	maxDeleteBatch = 1000 // S3's limit
-	nullVersion    = "null"
+	// maxDeleteRounds leaves room for a write that lands while its key is deleted.
+	maxDeleteRounds = 3
 )
 
 // Delete learns from the store's answers whether the bucket keeps versions, so
@@ -35,10 +36,7 @@ func (b *s3Bucket) Delete(ctx context.Context, keys ...string) error {
 	var first error
 	for batch := range slices.Chunk(slices.Compact(names), maxDeleteBatch) {
 		err := b.deleteBatch(ctx, batch)
-		first = cmp.Or(first, err)
-		// One key that is refused must not shield the others, but a store
-		// that is down need not be asked again.
-		if _, ok := errors.AsType[*keyError](err); err != nil && !ok {
+		if first = cmp.Or(first, err); endsDelete(err) {
 			break
 		}
 	}
@@ -52,7 +50,10 @@ func (b *s3Bucket) deleteBatch(ctx context.Context, names []string) error {
 			ids[i].Key = &names[i]
 		}
 		if _, err := b.deleteObjects(ctx, ids); !b.versioned.Load() {
-			return err
+			if err == nil {
+				b.deletedPlainly.Store(true)
+			}
+			return explainRefusal(err, "s3:DeleteObject")
 		}
 	}
 	byDir := map[string][]string{}
@@ -61,61 +62,77 @@ func (b *s3Bucket) deleteBatch(ctx context.Context, names []string) error {
 	}
 	var first error
 	for _, dir := range slices.Sorted(maps.Keys(byDir)) {
-		older, latest, err := b.listVersions(ctx, byDir[dir])
-		if err != nil {
-			return fmt.Errorf("list the versions to delete (s3:ListBucketVersions): %w", err)
+		err := b.deleteVersions(ctx, byDir[dir])
+		if endsDelete(err) {
+			return err
 		}
-		// The latest version goes last. Otherwise a failure would bring an
-		// older one back, or hide the rest from the listing that finds orphans.
-		left, err := b.deleteObjects(ctx, older)
-		latest = slices.DeleteFunc(latest, func(id types.ObjectIdentifier) bool { return left[*id.Key] })
-		_, latestErr := b.deleteObjects(ctx, latest)
-		first = cmp.Or(first, err, latestErr)
+		first = cmp.Or(first, err)
 	}
 	return first
 }
 
-// listVersions finds the versions and delete markers of names, which are
-// sorted and share a directory, in one listing from the first to the last.
-func (b *s3Bucket) listVersions(ctx context.Context, names []string) (older, latest []types.ObjectIdentifier, err error) {
-	first, last := names[0], names[len(names)-1]
-	in := &s3.ListObjectVersionsInput{Bucket: &b.name, Prefix: aws.String(commonPrefix(first, last)), Delimiter: aws.String("/")}
-	add := func(name, version *string, isLatest *bool) {
-		if _, wanted := slices.BinarySearch(names, aws.ToString(name)); !wanted {
-			return
+// endsDelete lets a Delete go on past a key that is refused, which must not
+// shield the others. A store that is down need not be asked again.
+func endsDelete(err error) bool {
+	_, oneKey := errors.AsType[*keyError](err)
+	return err != nil && !oneKey
+}
+
+// deleteVersions succeeds only once a listing shows nothing of names, which are
+// sorted and share a directory. A store's word that it has deleted is not enough.
+func (b *s3Bucket) deleteVersions(ctx context.Context, names []string) error {
+	for round := 0; ; round++ {
+		older, latest, err := b.findVersions(ctx, names)
+		if err != nil || len(older)+len(latest) == 0 {
+			return err
 		}
-		id := types.ObjectIdentifier{Key: name, VersionId: aws.String(cmp.Or(aws.ToString(version), nullVersion))}
-		if aws.ToBool(isLatest) {
+		if round == maxDeleteRounds {
+			stays := slices.Concat(older, latest)[0]
+			return &keyError{*stays.Key, &s3Error{code: "version " + *stays.VersionId, message: "the store says that it is deleted, and still lists it"}}
+		}
+		// The latest version goes last. Otherwise a failure would bring an older one back.
+		left, err := b.deleteObjects(ctx, older)
+		latest = slices.DeleteFunc(latest, func(id types.ObjectIdentifier) bool { return left[*id.Key] })
+		_, latestErr := b.deleteObjects(ctx, latest)
+		if err := cmp.Or(err, latestErr); err != nil {
+			return explainRefusal(err, "s3:DeleteObjectVersion")
+		}
+	}
+}
+
+// explainRefusal adds the cause to a store's answer, which seldom names it.
+func explainRefusal(err error, permission string) error {
+	answer, ok := errors.AsType[*s3Error](err)
+	switch {
+	case ok && answer.locked():
+		return fmt.Errorf("%w; Object Lock keeps it until its retention or legal hold ends", err)
+	case errors.Is(err, ErrDenied):
+		return fmt.Errorf("%w; allow %s", err, permission)
+	default:
+		return err
+	}
+}
+
+// findVersions makes one listing, from the first of names to the last.
+func (b *s3Bucket) findVersions(ctx context.Context, names []string) (older, latest []types.ObjectIdentifier, _ error) {
+	first, last := names[0], names[len(names)-1]
+	for v, err := range b.listVersions(ctx, commonPrefix(first, last), aws.String("/")) {
+		if err != nil {
+			return nil, nil, err
+		}
+		if v.Key > last {
+			break
+		}
+		if _, wanted := slices.BinarySearch(names, v.Key); !wanted {
+			continue
+		}
+		if id := (types.ObjectIdentifier{Key: &v.Key, VersionId: &v.ID}); v.Current {
 			latest = append(latest, id)
 		} else {
 			older = append(older, id)
 		}
 	}
-	for {
-		var page *s3.ListObjectVersionsOutput
-		err := b.work(ctx, func(ctx context.Context, _ *watchdog) (err error) {
-			page, err = b.client.ListObjectVersions(ctx, in)
-			if err == nil && (page.Name == nil || aws.ToBool(page.IsTruncated) && aws.ToString(page.NextKeyMarker) == "") {
-				return errNotS3
-			}
-			return err
-		})
-		if err != nil {
-			return nil, nil, err
-		}
-		var reached string
-		for _, v := range page.Versions {
-			add(v.Key, v.VersionId, v.IsLatest)
-			reached = aws.ToString(v.Key)
-		}
-		for _, m := range page.DeleteMarkers {
-			add(m.Key, m.VersionId, m.IsLatest)
-		}
-		if !aws.ToBool(page.IsTruncated) || reached > last {
-			return older, latest, nil
-		}
-		in.KeyMarker, in.VersionIdMarker = page.NextKeyMarker, page.NextVersionIdMarker
-	}
+	return older, latest, nil
 }
 
 func commonPrefix(a, b string) string {

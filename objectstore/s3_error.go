@@ -39,16 +39,21 @@ func (e *s3Error) Error() string {
 func (e *s3Error) Is(target error) bool {
 	switch target {
 	case ErrNotFound:
-		return e.status == http.StatusNotFound && e.code == "NoSuchKey"
+		return e.status == http.StatusNotFound && (e.code == "NoSuchKey" || e.code == "NoSuchVersion")
 	case ErrPrecondition:
 		return e.status == http.StatusPreconditionFailed
 	case ErrRange:
 		return e.status == http.StatusRequestedRangeNotSatisfiable
 	case ErrDenied:
-		return e.status == http.StatusForbidden || e.status == http.StatusUnauthorized || e.code == "AccessDenied"
+		return e.status == http.StatusForbidden || e.status == http.StatusUnauthorized || e.code == "AccessDenied" || e.locked()
 	default:
 		return false
 	}
+}
+
+// locked reports whether Object Lock is the cause, for which no code is agreed.
+func (e *s3Error) locked() bool {
+	return e.code == "ObjectLocked" || strings.Contains(e.message, "WORM") || strings.Contains(strings.ToLower(e.message), "protected by object lock")
 }
 
 // passing reports whether the same request may well succeed in a moment.

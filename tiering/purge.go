@@ -135,7 +135,7 @@ func (p *purger) forget(ctx context.Context, topic uid.ID) error {
 }
 
 func (p *purger) list(ctx context.Context, topic uid.ID) (manifests, objects []string, err error) {
-	for object, err := range p.node.Bucket.List(ctx, catalog.TopicPrefix(topic)) {
+	for object, err := range objectstore.ListStored(ctx, p.node.Bucket, catalog.TopicPrefix(topic)) {
 		if err != nil {
 			return nil, nil, err
 		}

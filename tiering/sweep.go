@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/objectstore"
 )
 
 // maxGarbage bounds the segments that are remembered while the bucket refuses to
@@ -137,7 +138,8 @@ func (l *Log) sweep(ctx context.Context) (int64, error) {
 // had been submitted, and the refresh waits for the outcome of that.
 func (l *Log) findOrphans(ctx context.Context) ([]string, error) {
 	var listed []objectName
-	for object, err := range l.node.Bucket.List(ctx, l.prefix) {
+	// Every object's name starts with a zero, and the manifest may have countless versions.
+	for object, err := range objectstore.ListStored(ctx, l.node.Bucket, l.prefix+"0") {
 		if err != nil {
 			return nil, err
 		}

@@ -18,7 +18,7 @@ import (
 // Op is the kind of a request.
 type Op string
 
-// One Op for each method of the bucket.
+// One Op for each method of the bucket. Versions counts as List, and ReadVersion as ReadAt.
 const (
 	Put    Op = "Put"
 	Get    Op = "Get"
@@ -46,7 +46,9 @@ type Bucket struct {
 var _ objectstore.Bucket = (*Bucket)(nil)
 
 // New returns an empty bucket.
-func New() *Bucket { return &Bucket{store: &store{objects: map[string]object{}}} }
+func New() *Bucket {
+	return &Bucket{store: &store{objects: map[string]object{}, hidden: map[string]object{}}}
+}
 
 // Client returns another client of the same objects, with its own hook and
 // request log: one for each simulated process.
@@ -134,12 +136,17 @@ func (b *Bucket) Get(ctx context.Context, key string) ([]byte, objectstore.ETag,
 
 // ReadAt implements objectstore.Bucket.
 func (b *Bucket) ReadAt(ctx context.Context, key string, p []byte, off int64) error {
+	return b.ReadVersion(ctx, objectstore.Version{Key: key}, p, off)
+}
+
+// ReadVersion implements objectstore.Bucket.
+func (b *Bucket) ReadVersion(ctx context.Context, v objectstore.Version, p []byte, off int64) error {
 	if len(p) == 0 {
 		return nil
 	}
 	size := int64(len(p))
-	data, err := call(ctx, b, Request{ReadAt, key, size}, func() ([]byte, error) {
-		o, err := b.store.get(key)
+	data, err := call(ctx, b, Request{ReadAt, v.Key, size}, func() ([]byte, error) {
+		o, err := b.store.version(v)
 		if err != nil {
 			return nil, err
 		}
@@ -154,16 +161,23 @@ func (b *Bucket) ReadAt(ctx context.Context, key string, p []byte, off int64) er
 
 // List implements objectstore.Bucket. The whole listing is one request.
 func (b *Bucket) List(ctx context.Context, prefix string) iter.Seq2[objectstore.Object, error] {
-	return func(yield func(objectstore.Object, error) bool) {
-		objects, err := call(ctx, b, Request{Op: List, Key: prefix}, func() ([]objectstore.Object, error) {
-			return b.store.list(prefix), nil
-		})
+	return listing(ctx, b, prefix, b.store.list)
+}
+
+// Versions implements objectstore.Bucket. Only Hide leaves older versions.
+func (b *Bucket) Versions(ctx context.Context, prefix string) iter.Seq2[objectstore.Version, error] {
+	return listing(ctx, b, prefix, b.store.versions)
+}
+
+func listing[T any](ctx context.Context, b *Bucket, prefix string, list func(prefix string) []T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		entries, err := call(ctx, b, Request{Op: List, Key: prefix}, func() ([]T, error) { return list(prefix), nil })
 		if err != nil {
-			yield(objectstore.Object{}, err)
+			yield(*new(T), err)
 			return
 		}
-		for _, o := range objects {
-			if !yield(o, nil) {
+		for _, entry := range entries {
+			if !yield(entry, nil) {
 				return
 			}
 		}
