@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/txn"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/clock"
@@ -24,10 +23,8 @@ func (h *handlers) listTransactions(ctx context.Context, r *wire.Request, req *k
 	resp := &kmsg.ListTransactionsResponse{}
 	wanted, err := transactionFilter(req)
 	var all []txn.Summary
-	for _, host := range h.transactions.Hosts() {
-		if err == nil {
-			err = host.Do(ctx, func(s *txnShard, _ *statelog.Turn) { all = append(all, s.List()...) })
-		}
+	if err == nil {
+		all, err = h.transactions.list(ctx)
 	}
 	if resp.ErrorCode = h.code(r, err); err != nil {
 		return wire.Reply{Body: resp}, nil

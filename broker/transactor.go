@@ -11,6 +11,7 @@ import (
 	"github.com/firnlog/firn/broker/internal/config"
 	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/txn"
+	"github.com/firnlog/firn/internal/task"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -18,24 +19,31 @@ import (
 // has their decisions carried out.
 type transactor struct {
 	*statelog.Topic[*txnShard]
+	store    *tiering.Store
+	send     markerSender
+	reporter *txnReporter
 	couriers *couriers
+	orphans  *task.Task
 }
 
 func openTransactor(store *tiering.Store, send markerSender, s *config.Settings, logger *slog.Logger, meter metric.Meter) *transactor {
 	reporter, couriers := newTxnReporter(logger, meter), newCouriers(send, logger)
-	c := &transactor{couriers: couriers, Topic: statelog.Open(statelog.Config[*txnShard]{
+	c := &transactor{store: store, send: send, reporter: reporter, couriers: couriers, Topic: statelog.Open(statelog.Config[*txnShard]{
 		Store: store, Name: transactionsTopic, Partitions: s.TransactionPartitions, Configs: internalConfigs(s.TransactionSegmentBytes),
 		NewMachine: func() *txnShard { return &txnShard{txn.New(s.Transactions), couriers, reporter} },
 		Timeout:    minTimeout, Logger: logger,
 	})}
 	couriers.start(c)
-	c.observe(meter, store, s.Transactions.MaxTimeoutMs)
+	c.orphans = task.New(task.Logged(logger, "looking for orphaned transactions", c.abortOrphans))
+	c.orphans.Wake()
+	c.observe(meter, s.Transactions.MaxTimeoutMs)
 	return c
 }
 
 // close lets the markers that are on their way arrive, until ctx ends. The next
 // start sends any that did not.
 func (c *transactor) close(ctx context.Context) {
+	c.orphans.Stop()
 	c.couriers.stop(ctx)
 	c.Close()
 }
@@ -91,6 +99,16 @@ func (c *transactor) read(ctx context.Context, id string, fn func(*txn.Machine) 
 		return err
 	}
 	return host.Read(ctx, func(s *txnShard) int64 { return fn(s.Machine) })
+}
+
+// list returns every id, in no order.
+func (c *transactor) list(ctx context.Context) (all []txn.Summary, err error) {
+	for _, host := range c.Hosts() {
+		if err := host.Do(ctx, func(s *txnShard, _ *statelog.Turn) { all = append(all, s.List()...) }); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
 }
 
 func (c *transactor) add(ctx context.Context, id string, p txn.Producer, partitions []txn.Partition) error {

@@ -41,8 +41,8 @@ func (r *txnReporter) report(events []txn.Event) {
 	for _, e := range events {
 		name := e.ID[:min(len(e.ID), maxMessageBytes)]
 		if e.Outcome != "" {
-			r.ended.Add(context.Background(), 1, metric.WithAttributes(attribute.String("outcome", e.Outcome)))
-			if (e.Outcome == txn.TimedOut || e.Outcome == txn.Fenced) && r.lines.Allow() {
+			r.count(e.Outcome)
+			if e.Outcome != txn.Committed && e.Outcome != txn.Aborted && r.lines.Allow() {
 				r.logger.Info("the broker is aborting a transaction", "transactional_id", name, "reason", e.Outcome)
 			}
 			continue
@@ -54,7 +54,18 @@ func (r *txnReporter) report(events []txn.Event) {
 	}
 }
 
-func (c *transactor) observe(meter metric.Meter, store *tiering.Store, maxTimeoutMs int32) {
+func (r *txnReporter) orphaned(o openTransaction) {
+	r.count(txn.Orphaned)
+	if r.lines.Allow() {
+		r.logger.Warn("aborted a transaction that no coordinator knows of", "partition", o.log.Name(), "producer", o.ID, "offset", o.TransactionStart)
+	}
+}
+
+func (r *txnReporter) count(outcome string) {
+	r.ended.Add(context.Background(), 1, metric.WithAttributes(attribute.String("outcome", outcome)))
+}
+
+func (c *transactor) observe(meter metric.Meter, maxTimeoutMs int32) {
 	m := telemetry.For(meter)
 	m.Gauge("firn.transactional.ids", "{id}", "Transactional ids, by the state of their latest transaction.", func(observe func(int64, ...attribute.KeyValue)) {
 		for state := range txn.NumStates {
@@ -70,7 +81,7 @@ func (c *transactor) observe(meter metric.Meter, store *tiering.Store, maxTimeou
 			report(fmt.Sprintf("%s-%d", p.Topic, p.Number), "marker")
 		}
 		horizon := clock.Now() - int64(maxTimeoutMs) - hangingMargin.Milliseconds()
-		for _, l := range store.Logs() {
+		for _, l := range c.store.Logs() {
 			if openSince(l, horizon) {
 				report(l.Name(), "hanging")
 			}

@@ -23,9 +23,7 @@ func (m *Machine) add(t *statelog.Turn, id string, p Producer, partitions []Part
 		return busy
 	}
 	next := x.entry
-	next.partitions = slices.Concat(x.partitions, partitions)
-	slices.SortFunc(next.partitions, Partition.compare)
-	next.partitions = slices.Clone(slices.Compact(next.partitions)) // repeats keep no memory
+	next.partitions = union(x.partitions, partitions)
 	switch {
 	case !m.roomForPartitions(x, next.partitions):
 		return refusal(errLimit)
@@ -36,6 +34,12 @@ func (m *Machine) add(t *statelog.Turn, id string, p Producer, partitions []Part
 		m.store(t, id, next)
 	}
 	return Answer{Producer: p}
+}
+
+func union(a, b []Partition) []Partition {
+	all := slices.Concat(a, b)
+	slices.SortFunc(all, Partition.compare)
+	return slices.Clone(slices.Compact(all)) // repeats keep no memory
 }
 
 // Verify says whether a producer may write to a partition: whether a marker is

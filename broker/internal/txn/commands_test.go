@@ -23,9 +23,10 @@ var commands = map[string]func(command){
 	"init":  func(c command) { c.init(NoProducer, -1) },
 	"renew": func(c command) { c.init(c.producer(), -1) },
 	"add":   command.add, "write": command.write, "deliver": command.deliver, "restart": command.restart, "set": command.set,
-	"commit": func(c command) { c.end(true) },
-	"abort":  func(c command) { c.end(false) },
-	"pass":   func(c command) { c.pass(c.duration(c.words[0])) },
+	"reclaim": command.reclaim,
+	"commit":  func(c command) { c.end(true) },
+	"abort":   func(c command) { c.end(false) },
+	"pass":    func(c command) { c.pass(c.duration(c.words[0])) },
 }
 
 // run returns what comes of a command, and of the timers that are due at once.
@@ -108,6 +109,13 @@ func (c command) end(commit bool) {
 	var err error
 	c.turn(func(t *statelog.Turn) { err = c.m.End(t, c.options["id"], c.producer(), commit) })
 	c.say("%s <- %s", c.words[0], showError(err))
+}
+
+// reclaim tells of a transaction that a partition has open.
+func (c command) reclaim() {
+	var settled bool
+	c.turn(func(t *statelog.Turn) { settled = c.m.Reclaim(t, c.options["id"], c.producer(), c.partitions()[0]) })
+	c.say("settled: %v", settled)
 }
 
 // deliver does a courier's work.

@@ -29,6 +29,8 @@ type Config struct {
 	// GraceMs is how long after a start an open transaction is spared its
 	// timeout, since its producer could not have ended it while nobody listened.
 	GraceMs int64
+	// PatienceMs is how long a request waits for markers, if not the usual time.
+	PatienceMs int64
 }
 
 // A Machine holds transactional ids, each with its latest transaction.
@@ -59,12 +61,13 @@ type Event struct {
 	Outcome, Limit string
 }
 
-// The outcomes of events. The last two are aborts that no producer asked for.
+// The outcomes of events. The last three are aborts that no producer asked for.
 const (
 	Committed = "committed"
 	Aborted   = "aborted"
 	TimedOut  = "timed_out"
 	Fenced    = "fenced"
+	Orphaned  = "orphaned"
 )
 
 // New returns a machine without ids.

@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -14,8 +15,8 @@ import (
 // transaction, where the two records share a sync.
 
 const (
-	// patienceMs is how long a request waits for markers.
-	patienceMs = 500
+	// usualPatienceMs is far more than markers take, and less than any client waits.
+	usualPatienceMs = 500
 	// maxWaiting bounds the requests that wait for one id.
 	maxWaiting = 8
 )
@@ -38,7 +39,7 @@ type waiter struct {
 
 // serve answers with what try returns, as soon as that is not busy.
 func (m *Machine) serve(t *statelog.Turn, id string, caller statelog.Caller, try func(*statelog.Turn) Answer) {
-	m.attempt(t, id, waiter{caller, t.Now + patienceMs, try})
+	m.attempt(t, id, waiter{caller, t.Now + cmp.Or(m.config.PatienceMs, usualPatienceMs), try})
 }
 
 func (m *Machine) attempt(t *statelog.Turn, id string, w waiter) {

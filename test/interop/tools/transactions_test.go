@@ -43,9 +43,9 @@ func transactionsAreListedAndDescribed(s *shell) {
 	s.match("kafka-transactions find-hanging --topic payments --max-transaction-timeout 0", hangingHeader)
 }
 
-// No client can leave a transaction hanging. An operator can, by giving up the
-// coordinator's records that were not uploaded.
-func TestAHangingTransactionIsFoundAndAborted(t *testing.T) {
+// No client can leave a transaction hanging. An operator could, by giving up the
+// coordinator's records that were not uploaded, but the next start aborts it.
+func TestAForgottenTransactionIsAbortedAndAnOpenOneCanBe(t *testing.T) {
 	kafkaproc.Tool(t, "") // skips before anything is started
 	s3 := peers.MinIO(t)
 	b := firnproc.Start(t, firnproc.Options{Bucket: s3.NewBucket(t), Endpoint: s3.Endpoint, Env: s3.Env()})
@@ -53,7 +53,7 @@ func TestAHangingTransactionIsFoundAndAborted(t *testing.T) {
 	s := &shell{t, b.Options, client, kadm.NewClient(client)}
 	s.create("payments", 1, "retention.ms=-1", "local.retention.bytes=0")
 	s.fill("payments", 1000)
-	_, id := s.transact("forgotten", "payments", 3)
+	s.transact("forgotten", "payments", 3)
 	s.fill("payments", 2000)
 	s.upload("payments")
 	b.Kill()
@@ -65,11 +65,15 @@ func TestAHangingTransactionIsFoundAndAborted(t *testing.T) {
 	b.Start()
 
 	const find = "kafka-transactions find-hanging --broker-id 1 --max-transaction-timeout 0"
-	s.awaitStable("payments", 1)
-	s.match(find, hangingHeader, fmt.Sprintf(`payments 0 %d 0 -1 1 \d{13} \d`, id))
-	s.expect("kafka-transactions abort --topic payments --partition 0 --start-offset 1")
 	s.awaitStable("payments", 6)
 	s.match(find, hangingHeader)
+
+	s.transact("stuck", "payments", 1)
+	s.expect("kafka-transactions abort --topic payments --partition 0 --start-offset 6")
+	s.awaitStable("payments", 8)
+	s.transact("slow", "payments", 1)
+	s.output("", "kafka-transactions forceTerminateTransaction --transactionalId slow")
+	s.awaitStable("payments", 10)
 	s.expect("kafka-console-consumer --topic payments --partition 0 --offset earliest --isolation-level read_committed --max-messages 2 --formatter-property print.offset=true",
 		"Offset:0 value", "Offset:4 value")
 }
