@@ -17,7 +17,7 @@ const (
 	kgoPackage = "github.com/twmb/franz-go/pkg/kgo"
 
 	// wantPassed counts top-level tests. It changes with franz-go's version, or when Firn learns more.
-	wantPassed = 28
+	wantPassed = 29
 	// records is how many pass through each chain of consumer groups.
 	records = 50_000
 	// maxOutput is how much of the end of a failed test's output is printed.
@@ -25,15 +25,9 @@ const (
 )
 
 const (
-	noTransactions = "it needs transactions"
 	noShareGroups  = "it needs share groups: ShareFetch and ShareAcknowledge"
 	noHeartbeatAPI = "it needs the newer group protocol: ConsumerGroupHeartbeat"
 )
-
-// leftOut are the tests that cannot pass, and would not skip themselves.
-var leftOut = map[string]string{
-	"TestTxnEtl": noTransactions,
-}
 
 // skipping are the tests that skip themselves, having read ApiVersions. No other may.
 var skipping = map[string]string{
@@ -47,6 +41,9 @@ var skipping = map[string]string{
 	"TestGroupETL/range/848":                   noHeartbeatAPI,
 	"TestGroupETL/sticky/848":                  noHeartbeatAPI,
 	"TestGroupETL/sticky/848/static":           noHeartbeatAPI,
+	"TestTxnEtl/range/848":                     noHeartbeatAPI,
+	"TestTxnEtl/sticky/848":                    noHeartbeatAPI,
+	"TestTxnEtl/sticky/848/static":             noHeartbeatAPI,
 	"TestIssueProduceBrokerTooOldFailsRecords": "it needs a broker that does not advertise Produce v2; Firn does, as Kafka does",
 }
 
@@ -59,12 +56,6 @@ func TestFranzGoIntegrationTestsPass(t *testing.T) {
 	})
 
 	tests := brokerTests(t)
-	for name := range leftOut {
-		if !slices.Contains(tests, name) {
-			t.Errorf("franz-go has no %s to leave out", name)
-		}
-	}
-	tests = slices.DeleteFunc(tests, func(name string) bool { return leftOut[name] != "" })
 	results := run(t, b.Addr, tests)
 
 	passed := 0
