@@ -76,7 +76,7 @@ func newRootCommand(p *process) *cobra.Command {
 	},
 		newServeCommand(p), newTopicCommand(p), newProduceCommand(p), newConsumeCommand(p),
 		newCompactCommand(p), newEraseCommand(p), newErasuresCommand(p),
-		newInspectCommand(p), newVersionCommand(p),
+		newFindCommand(p), newCheckCommand(p), newInspectCommand(p), newVersionCommand(p),
 	)
 	root.SetOut(p.stdout)
 	root.SetErr(p.stderr)
