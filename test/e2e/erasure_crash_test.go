@@ -54,7 +54,7 @@ func eraseThroughAKill(t *testing.T, server *peers.S3Server, k *killer) {
 	s := newSite(&bucket{t, server, server.NewVersionedBucket(t)})
 	s.Endpoint = proxy.Endpoint
 	// Only the erasure removes anything, and each key has a value in either tier.
-	s.open(1, "cleanup.policy=compact", "min.cleanable.dirty.ratio=1")
+	s.open("cleanup.policy=compact", "min.cleanable.dirty.ratio=1")
 	var kept []*kgo.Record
 	for _, tier := range []string{"bucket", "disk"} {
 		bystander := recordOf("bystander-"+tier, "bystander")

@@ -46,7 +46,7 @@ func TestABucketThatWillNotDeleteBlocksAnErasureUntilItDoes(t *testing.T) {
 }
 
 func (s *site) eraseAgainstRefusal(cause string, relent func()) {
-	s.open(1)
+	s.open()
 	if !strings.Contains(s.Log(), "the bucket refuses to delete") {
 		s.t.Error("the broker gave no warning at its start")
 	}

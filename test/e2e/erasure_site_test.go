@@ -47,9 +47,9 @@ func newSite(b *bucket) *site {
 	return &site{Broker: firnproc.New(b.t, o), t: b.t, bucket: b}
 }
 
-func (s *site) open(partitions int, configs ...string) *site {
+func (s *site) open(configs ...string) *site {
 	s.Start()
-	s.CreateTopic(people, partitions, configs...)
+	s.CreateTopic(people, 1, configs...)
 	return s
 }
 
@@ -128,11 +128,11 @@ func (s *site) awaitBlocker(id, kind string) (blocker *erasure.Blocker) {
 	s.t.Helper()
 	firnproc.Eventually(s.t, func() error {
 		r := s.receipt("erasures", id)
-		if r.State == erasure.Done {
-			s.t.Fatalf("the erasure says done, and should be blocked by %s", kind)
+		if r.State == erasure.Done || r.Partitions[0].GoneAt != 0 {
+			s.t.Fatalf("the erasure says that the records are gone, and should be blocked by %s", kind)
 		}
 		if blocker = r.Partitions[0].Blocker; r.State != erasure.Blocked || blocker == nil || blocker.Kind != kind {
-			return fmt.Errorf("the erasure is %s, with the blocker %v", r.State, blocker)
+			return fmt.Errorf("the erasure is %s, in the partition %+v", r.State, r.Partitions[0])
 		}
 		if m := s.Metrics(); m[fmt.Sprintf(`firn_erasure_blocked{partition="%s-0",work=%q}`, people, kind)] != 1 || m["firn_erasure_pending"] != 1 {
 			return fmt.Errorf("the metrics do not name %s", kind)

@@ -95,7 +95,7 @@ func expectSame(t *testing.T, got, want []*kgo.Record) {
 
 func TestATombstoneRemovesEveryCopyWithinTheDeadlineOnAnIdlePartition(t *testing.T) {
 	const deadline = 5 * time.Second
-	s := newSite(versionedMinIO(t)).open(1, "cleanup.policy=compact", "min.cleanable.dirty.ratio=1", fmt.Sprint("max.compaction.lag.ms=", deadline.Milliseconds()))
+	s := newSite(versionedMinIO(t)).open("cleanup.policy=compact", "min.cleanable.dirty.ratio=1", fmt.Sprint("max.compaction.lag.ms=", deadline.Milliseconds()))
 	p := s.plant()
 
 	var tombstones []*kgo.Record
@@ -112,7 +112,7 @@ func TestATombstoneRemovesEveryCopyWithinTheDeadlineOnAnIdlePartition(t *testing
 }
 
 func TestEraseRemovesEveryCopyFromATopicThatIsNotCompacted(t *testing.T) {
-	s := newSite(versionedMinIO(t)).open(1, "cleanup.policy=delete")
+	s := newSite(versionedMinIO(t)).open("cleanup.policy=delete")
 	p := s.plant()
 	// A key goes to another partition once there are more.
 	s.Do("", "topic", "alter", people, "--partitions", "2")
@@ -138,7 +138,7 @@ func TestEraseRemovesEveryCopyFromATopicThatIsNotCompacted(t *testing.T) {
 }
 
 func TestAnOpenTransactionDelaysAnErasureAndIsNamed(t *testing.T) {
-	s := newSite(versionedMinIO(t)).open(1)
+	s := newSite(versionedMinIO(t)).open()
 	producer := s.producer(kgo.TransactionalID("slow"))
 	must(t, producer.BeginTransaction())
 	early, late := recordOf(keyOf("ada"), valueOf("ada")), recordOf(keyOf("ada"), "bystander")

@@ -143,7 +143,7 @@ func batchAt(data []byte) (batch kmsg.RecordBatch, ok bool) {
 func tells(text []byte) bool {
 	for _, planted := range []string{secretKeys, secretValues, "bystander"} {
 		start := []byte(planted[:9]) // whole groups of base64
-		for _, form := range []string{string(start), hex.EncodeToString(start), base64.StdEncoding.EncodeToString(start), strings.Trim(fmt.Sprint(start), "[]")} {
+		for _, form := range []string{string(start), hex.EncodeToString(start), base64.StdEncoding.EncodeToString(start), strings.Trim(fmt.Sprintf("%d", start), "[]")} {
 			if bytes.Contains(text, []byte(form)) {
 				return true
 			}
