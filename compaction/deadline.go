@@ -2,6 +2,7 @@ package compaction
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"time"
 
@@ -35,6 +36,24 @@ func deadline(l *tiering.Log) int64 {
 		return clock.Never
 	}
 	return clock.Add(l.AppendedAt(tail.Manifest.Compaction.Clean), tail.Config.MaxCompactionLagMs)
+}
+
+// uploadMarkers closes the head early when a pass is due and lacks only the
+// markers that are in it. Their segment's own timer could use up the whole lead,
+// however brief the transactions were. It returns when to look again.
+func uploadMarkers(ctx context.Context, l *tiering.Log) (due int64, err error) {
+	tail := l.Tail()
+	_, held := splitAt(tail.Manifest.Segments, tail.Manifest.Stable())
+	if !tail.Config.Compact || len(held) == 0 {
+		return clock.Never, nil
+	}
+	if start := clock.Add(held[0].FirstAppend, tail.Config.MaxCompactionLagMs-lead(tail.Config)); start > clock.Now() {
+		return start, nil
+	}
+	if l.Offsets().Stable >= held[0].End {
+		err = l.Flush(ctx)
+	}
+	return clock.Now() + recheck.Milliseconds(), err
 }
 
 // Kinds of blocker, beside those of tiering.Log.Obstacle.

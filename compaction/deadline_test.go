@@ -37,6 +37,25 @@ func TestAnOverwrittenRecordIsGoneByTheDeadline(t *testing.T) {
 	}
 }
 
+func TestBriefTransactionsThatSpanSegmentsMissNoDeadline(t *testing.T) {
+	run(t, func(r *rig.Rig) {
+		r.Start()
+		p := onDemand(r, "max.compaction.lag.ms=5000")
+		slowBucket(r, 50*time.Millisecond)
+		p.Produce("k=private", "k")
+		w := p.Writer(7)
+		for i := range 150 {
+			w.Write("a=1")
+			r.Sleep(97 * time.Millisecond)
+			if w.Commit(); i == 50 {
+				r.WantGone("private")
+			}
+		}
+		r.Sleep(time.Minute)
+		rig.Equal(r, "missed deadlines", r.Metric("firn.compaction.deadlines.missed"), 0)
+	})
+}
+
 func TestTheEarliestDeadlineGoesFirst(t *testing.T) {
 	run(t, func(r *rig.Rig) {
 		r.Compaction.Workers = 1

@@ -66,7 +66,9 @@ func (c *Compactor) tend(ctx context.Context, l *tiering.Log, s *schedule) (int6
 		s.owed.Store(min(s.owed.Load(), j.met))
 		due = 0
 	}
-	return min(due, scrubAt), errors.Join(err, c.settle(ctx, l, s))
+	err = errors.Join(err, c.settle(ctx, l, s))
+	markersAt, markersErr := uploadMarkers(ctx, l)
+	return min(due, scrubAt, markersAt), errors.Join(err, markersErr)
 }
 
 func (s *schedule) scrubAt(tail tiering.Tail) int64 {
