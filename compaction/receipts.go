@@ -49,14 +49,24 @@ func (e *Eraser) resumeAll(ctx context.Context) error {
 	ids = slices.DeleteFunc(ids, func(id string) bool { return e.pending[id] != nil || e.strays[id] != 0 })
 	e.mu.Unlock()
 	for i := 0; err == nil && i < len(ids); i++ {
-		_, err = e.load(ctx, ids[i])
-		if errors.Is(err, ErrUnknownErasure) {
+		var stray bool
+		if stray, err = e.resume(ctx, ids[i]); stray {
 			e.mu.Lock()
-			e.strays[ids[i]], err = e.store.QuietAfter(clock.Now()), nil
+			e.strays[ids[i]] = e.store.QuietAfter(clock.Now())
 			e.mu.Unlock()
 		}
 	}
 	return err
+}
+
+// resume takes up the erasure of some selectors, or reports that none needs them.
+// They stand beside a receipt that is done if a PUT was retried and landed twice.
+func (e *Eraser) resume(ctx context.Context, id string) (stray bool, err error) {
+	r, err := e.load(ctx, id)
+	if errors.Is(err, ErrUnknownErasure) {
+		return true, nil
+	}
+	return err == nil && r.State == erasure.Done, err
 }
 
 // load reads a receipt, and resumes its erasure if that is not done.
@@ -154,8 +164,8 @@ func (e *Eraser) closeOne(ctx context.Context, p *pending) error {
 
 // dropStray deletes selectors, unless their receipt has landed after all.
 func (e *Eraser) dropStray(ctx context.Context, id string) error {
-	_, err := e.load(ctx, id)
-	if errors.Is(err, ErrUnknownErasure) {
+	stray, err := e.resume(ctx, id)
+	if stray {
 		err = e.bucket.Delete(ctx, selectorsKey(id))
 	}
 	if err == nil {
