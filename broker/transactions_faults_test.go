@@ -251,24 +251,17 @@ func TestMarkersSkipATopicThatHasGone(t *testing.T) {
 
 func TestATakeOverAbortsTheTransactionsThatTheirCoordinatorHasLost(t *testing.T) {
 	s := newStage(t)
-	upload := func(topic string) {
-		l, err := s.store.Log(s.store.Catalog().Topic(topic).ID, 0)
-		expectEqual(t, "error", err, nil)
-		expectEqual(t, "error", l.Flush(t.Context()), nil)
-	}
 	known, forgotten := s.writer("known").write("t", "a=1"), s.writer("forgotten")
 	s.writer("outdated").write("t", "b=lost")
-	upload(transactionsTopic)
+	s.upload(transactionsTopic)
 	forgotten.write("t", "c=lost")
 	s.writer("outdated").write("t", "d=lost") // in an epoch that the bucket never hears of
 	s.writer("unknown").write("t", "e=lost").stage("g", "t", 7)
 	s.produce("t", 0, batchOf("plain"))
-	upload("t")
-	upload(offsetsTopic)
+	s.upload("t")
+	s.upload(offsetsTopic)
 
-	c := s.config
-	c.fs, c.TakeOver = memfs.New(), true
-	s.become(startWith(t, c))
+	s.takeOver()
 	eventually(t, "the orphans are aborted", func() bool {
 		return strings.Contains(get(t, s.AdminAddr(), "/metrics").body, `firn_transactions_ended_total{outcome="orphaned"} 4`)
 	})
@@ -277,6 +270,36 @@ func TestATakeOverAbortsTheTransactionsThatTheirCoordinatorHasLost(t *testing.T)
 	eventually(t, "the log is stable", func() bool { return s.stableOffset("t", latest) == s.offset("t", latest) })
 	s.expectVisible("a=1", "plain=plain")
 	expectEqual(t, "offset", s.committed("g", "t"), -1)
+}
+
+func TestASuccessorDoesNotCommitRecordsWhoseAbortMarkerWasLostInATakeOver(t *testing.T) {
+	s := newStage(t)
+	s.writer("w").write("t", "a=aborted")
+	s.upload("t")
+	successor := s.writer("w")
+	successor.must(successor.add("t"))
+	s.upload(transactionsTopic)
+
+	s.takeOver()
+	eventually(t, "the orphan is aborted", func() bool { return s.stableOffset("t", latest) == 2 })
+	expectCode(t, successor.code(successor.end(true)), kerr.ProducerFenced)
+	s.expectVisible()
+}
+
+// upload puts all of partition 0 in the bucket.
+func (s *stage) upload(topic string) {
+	s.t.Helper()
+	l, err := s.store.Log(s.store.Catalog().Topic(topic).ID, 0)
+	expectEqual(s.t, "error", err, nil)
+	expectEqual(s.t, "error", l.Flush(s.t.Context()), nil)
+}
+
+// takeOver goes on with an empty disk, and so loses what was not uploaded.
+func (s *stage) takeOver() {
+	s.t.Helper()
+	c := s.config
+	c.fs, c.TakeOver = memfs.New(), true
+	s.become(startWith(s.t, c))
 }
 
 func TestATransactionCountsAsHangingWhileItIsOpenAndQuiet(t *testing.T) {
