@@ -17,6 +17,7 @@ import (
 	"github.com/firnlog/firn/internal/testkit/fakebucket"
 	"github.com/firnlog/firn/internal/testkit/rig"
 	"github.com/firnlog/firn/objectstore"
+	"github.com/firnlog/firn/tiering"
 )
 
 // request asks for keys of the topic t. One that ends in * is a prefix.
@@ -184,7 +185,10 @@ func TestConsumersOfACompactedTopicHearOfAnErasureOnce(t *testing.T) {
 				open := p.Writer(8).Write("k4=later")
 				release()
 				r.Sleep(time.Minute)
+				read := r.Metric("firn.compaction.read")
+				r.Sleep(time.Minute)
 				wantBlocked(r, id, "transaction", "producer 8")
+				rig.Equal(r, "bytes read after more waiting", r.Metric("firn.compaction.read"), read)
 				open.Commit()
 
 				receipt := await(r, id)
@@ -320,6 +324,59 @@ func TestDoneWaitsForAnUploadThatMayLandLate(t *testing.T) {
 		wantBlocked(r, id, "late-writes", "may land")
 		await(r, id)
 		r.WantGone("private")
+	})
+}
+
+func TestKeysThatLandAfterTheirBrokerHasCrashedAreDeleted(t *testing.T) {
+	run(t, func(r *rig.Rig) {
+		r.Start()
+		r.Topic("t")
+		r.When(rig.On(fakebucket.Put, erasure.SelectorsSuffix), func(_ context.Context, do func() error) error {
+			time.AfterFunc(4*time.Minute, func() { r.Must(do()) })
+			return rig.ErrOutage
+		})
+		_, err := r.Eraser.Erase(r.Context(), request("k"))
+		r.MustFail(err, rig.ErrOutage)
+		r.Crash()
+		r.Start()
+		r.Sleep(4 * time.Minute)
+		rig.Equal(r, "objects that have landed", len(r.Bucket.Keys(erasure.Prefix)), 1)
+		r.Sleep(7 * time.Minute)
+		rig.Equal(r, "objects left", len(r.Bucket.Keys(erasure.Prefix)), 0)
+	})
+}
+
+func TestDoneWaitsForTheFirstAttemptOfAPutThatSucceededOnARetry(t *testing.T) {
+	for _, suffix := range []string{".seg", erasure.SelectorsSuffix} {
+		t.Run(suffix, func(t *testing.T) {
+			run(t, func(r *rig.Rig) {
+				r.Start()
+				p := r.Topic("t")
+				r.When(rig.On(fakebucket.Put, suffix).Nth(1), func(ctx context.Context, do func() error) error {
+					time.AfterFunc(4*time.Minute, func() { r.Must(do()) })
+					objectstore.Doubt(ctx)
+					return do()
+				})
+				p.Upload("k=private")
+				id := begin(r, "k")
+				r.Sleep(4 * time.Minute)
+				wantBlocked(r, id, "late-writes", "may")
+				await(r, id)
+				r.WantGone("private")
+				rig.Equal(r, "objects of the erasure", len(r.Bucket.Keys(erasure.Prefix)), 1)
+			})
+		})
+	}
+}
+
+func TestARequestIsRefusedWhileAPartitionCanGetNoCutOff(t *testing.T) {
+	run(t, func(r *rig.Rig) {
+		r.Start()
+		r.Refuse(rig.ForTopics)
+		r.Topic("t")
+		_, err := r.Eraser.Erase(r.Context(), request("k"))
+		r.MustFail(err, tiering.ErrUnavailable, "t-0", "nothing was erased")
+		rig.Equal(r, "objects of the erasure", len(r.Bucket.Keys(erasure.Prefix)), 0)
 	})
 }
 
