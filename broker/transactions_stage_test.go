@@ -84,8 +84,8 @@ func (s *stage) expectVisible(want ...string) {
 	expectEqual(s.t, "records, read slowly", s.readCommitted("t", 1), want)
 }
 
-func committedFetch(topic string, offset int64) *kmsg.FetchRequest {
-	req := fetchRequest(topic, offset)
+func committedFetch(topic string) *kmsg.FetchRequest {
+	req := fetchRequest(topic, 0)
 	req.IsolationLevel = readCommitted
 	return req
 }
@@ -93,7 +93,7 @@ func committedFetch(topic string, offset int64) *kmsg.FetchRequest {
 // readCommitted reads partition 0 up to its last stable offset.
 func (c *client) readCommitted(topic string, maxBytes int32) (pairs []string) {
 	c.t.Helper()
-	req, end := waiting(committedFetch(topic, 0)), c.stableOffset(topic, latest)
+	req, end := waiting(committedFetch(topic)), c.stableOffset(topic, latest)
 	asked := &req.Topics[0].Partitions[0]
 	for asked.PartitionMaxBytes = maxBytes; asked.FetchOffset < end; {
 		result := c.fetch(req)[0]

@@ -174,7 +174,7 @@ func TestAFetchAtTheStableOffsetWaitsUntilThatMoves(t *testing.T) {
 	s.produce("busy", 0, batchOf("too little"))
 
 	// Records that are not stable are no reason to answer, alone or beside others.
-	reader, req := s.dial(), waiting(committedFetch("t", 0))
+	reader, req := s.dial(), waiting(committedFetch("t"))
 	req.Topics = append(fetchRequest("busy", 0).Topics, req.Topics...)
 	req.MinBytes = int32(len(batchOf("too little")) + 1)
 	reader.conn.Send(req)
@@ -187,7 +187,7 @@ func TestAFetchAtTheStableOffsetWaitsUntilThatMoves(t *testing.T) {
 func TestASessionHearsOfANewStableOffset(t *testing.T) {
 	s := newStage(t)
 	w := s.writer("w").write("t", "k=1")
-	f, news := s.openFetcher(committedFetch("t", 0))
+	f, news := s.openFetcher(committedFetch("t"))
 	expectEqual(t, "news", news, "t0:0-1")
 	f.expect("")
 	f.conn.Send(waiting(f.next))

@@ -77,7 +77,7 @@ func TestListingAbortsReadsNoLaterSegment(t *testing.T) {
 			mu.Unlock()
 			return do()
 		})
-		req := waiting(committedFetch("t", 0))
+		req := waiting(committedFetch("t"))
 		req.Topics[0].Partitions[0].PartitionMaxBytes = 1
 		first := committedIn(t, s.fetch(req)[0])
 		expectEqual(t, "an aborted record is shown", slices.Contains(first, "long=aborted"), false)

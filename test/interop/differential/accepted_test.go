@@ -14,15 +14,13 @@ const manual = "docs/compatibility.md"
 var accepted = []allowance{
 	{"APIs and features", "api versions: *", "ApiVersions.ApiKeys[*]|ApiVersions.*Features[*]", present, absent},
 	{"APIs and features", "api versions: *", "ApiVersions.ApiKeys[*].M*Version|ApiVersions.FinalizedFeaturesEpoch", "*", "*"},
-	{"Transactions", "producer ids: transactional id with a bad timeout", "*.ErrorCode", "INVALID_TRANSACTION_TIMEOUT", "UNSUPPORTED_VERSION"},
-	{"Transactions", "bad batches: transactional with no transaction", "*.ErrorCode", "TRANSACTIONAL_ID_AUTHORIZATION_FAILED", "INVALID_RECORD"},
 
 	{"Old record formats", "bad batches: format *, before v3", "*.ErrorCode", "INVALID_RECORD", "UNSUPPORTED_FOR_MESSAGE_FORMAT"},
 	{"Unreadable batches", "bad batches: unknown codec", "*.ErrorCode", "UNKNOWN_SERVER_ERROR", "UNSUPPORTED_COMPRESSION_TYPE"},
 	{"Unreadable batches", "bad batches: not in its codec", "*.ErrorCode", "UNKNOWN_SERVER_ERROR", "INVALID_RECORD"},
 	{"Offsets that skip", "bad batches: offsets skip*", "*.ErrorCode", "NONE|UNKNOWN_SERVER_ERROR", "INVALID_RECORD"},
 	{"Offsets that skip", "bad batches: offsets skip*", "*.BaseOffset|*.ErrorRecords[0]", "0|" + absent, "-1|" + present},
-	{"Log start in a refusal", "bad batches: *|*: too large*", "Produce.*.LogStartOffset", "-1", "0"},
+	{"Log start in a refusal", "bad batches: *|*: too large*|transactional batches: *|transaction timeout: produce", "Produce.*.LogStartOffset", "-1", "0"},
 	{"Record errors", "a topic's rules: two bad records", "*.ErrorRecords[1]", present, absent},
 	{"Repeated batch", "sequences: repeated*", "*.LogAppendTime", "16000000000*", "-1"},
 	{"Whole batches", "fetch limits: a batch and a half", "*.CutOff", "true", "false"},
@@ -33,6 +31,9 @@ var accepted = []allowance{
 	{"Empty and repeated entries", "list offsets: no partitions|commit alone: no partitions", "*.Topics[t]", absent, present},
 	{"Empty and repeated entries", "list offsets: repeated partition", "*[0 again]", absent, present},
 	{"Empty and repeated entries", "group admin: describe one twice", "*[simple again]", present, absent},
+	{"Order of aborts", "isolation: committed from *", "*.AbortedTransactions[*].FirstOffset", "2|3", "2|3"},
+	{"Order of aborts", "isolation: committed from *", "*.AbortedTransactions[*].ProducerID", "x starts|y starts", "x starts|y starts"},
+	{"A producer's last timestamp", "*: producers", "*.LastTimestamp", "16000000000*", "now"},
 
 	{"Auto-creation", "metadata: auto-creation", "*.ErrorCode", "UNKNOWN_TOPIC_OR_PARTITION", "NONE"},
 	{"Auto-creation", "metadata: auto-creation", "*.Partitions[*]|*.TopicID", absent + "|" + noID, "*"},

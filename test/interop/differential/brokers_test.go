@@ -18,6 +18,8 @@ var settings = []string{
 	"num.partitions=2",
 	"group.initial.rebalance.delay.ms=0",
 	"group.min.session.timeout.ms=100",
+	"transaction.state.log.num.partitions=2",
+	"transaction.abort.timed.out.transaction.cleanup.interval.ms=100",
 }
 
 // A broker is Kafka or Firn.
@@ -70,6 +72,9 @@ func warmUp(s *script) {
 	s.until(func() error { return firstError(s.send(kmsg.NewPtrInitProducerIDRequest())) })
 	s.until(func() error { return firstError(s.send(findCoordinator(0, s.name("group")))) })
 	s.until(func() error { return firstError(s.send(fetchOffsets(s.name("group")))) })
+	s.until(func() error { return firstError(s.send(findCoordinator(1, s.name("transactor")))) })
+	s.until(func() error { return firstError(s.send(kmsg.NewPtrListTransactionsRequest())) })
+	s.transactor("transactor")
 }
 
 func advertised(t *testing.T, addr string) map[kmsg.Key]span {

@@ -114,7 +114,7 @@ func logDirs(s *script) {
 
 	all := s.send(&kmsg.DescribeLogDirsRequest{}).(*kmsg.DescribeLogDirsResponse)
 	for _, described := range all.Dirs[0].Topics {
-		if described.Topic == offsetsTopic {
+		if described.Topic == offsetsTopic || described.Topic == "__transaction_state" {
 			for i := range described.Partitions {
 				described.Partitions[i].Size = 0 // other rounds write there, and each broker in its own format
 			}

@@ -25,7 +25,7 @@ func each(apis ...kmsg.Key) []kmsg.Key { return apis }
 var scenarios = slices.Concat(
 	compactionScenarios, // first, since they wait the longest
 	produceScenarios, fetchScenarios, offsetScenarios, topicScenarios, configScenarios, clusterScenarios,
-	membershipScenarios, commitScenarios,
+	membershipScenarios, commitScenarios, transactionScenarios,
 )
 
 // parallelRounds hides the time that rounds spend waiting for a disk.

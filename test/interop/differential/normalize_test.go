@@ -26,7 +26,7 @@ const (
 
 // identities are the fields that tell the elements of a list apart. The
 // protocol gives such lists no order.
-var identities = []string{"Topic", "TopicID", "Partition", "Group", "ResourceName", "Name", "MemberID", "InstanceID", "Key", "ApiKey"}
+var identities = []string{"Topic", "TopicID", "Partition", "Group", "ResourceName", "Name", "MemberID", "InstanceID", "Key", "ApiKey", "TransactionalID"}
 
 // ordered are the lists whose order has a meaning all the same.
 var ordered = []string{"ConfigSynonyms", "Headers", "Records", "Results"}

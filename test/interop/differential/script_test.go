@@ -122,6 +122,10 @@ func (s *script) catchUp() {
 }
 
 func (s *script) exchange(req kmsg.Request) kmsg.Response {
+	if isVerified(req) {
+		verifying.Lock()
+		defer verifying.Unlock()
+	}
 	sent := s.encode(req)
 	s.connection().write(sent)
 	resp := s.decode(s.conn.read(sent))
