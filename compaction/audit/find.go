@@ -165,7 +165,7 @@ func (f *finder) search(ctx context.Context, s source) error {
 		batch:     func(b record.Batch) error { return f.searchBatch(s.Place, b) },
 		selectors: func(stored erasure.Selectors) { f.searchRequest(s.Place, stored) },
 	}
-	defer func() { f.tally.read(d.position) }()
+	defer func() { f.read(d.position) }()
 
 	var backoff task.Backoff
 	var giveUp time.Time
