@@ -144,6 +144,7 @@ func TestAReceiptCountsEachKeyAndWarnsOfThoseThatMatchNothing(t *testing.T) {
 		rig.Equal(r, "warning", strings.HasPrefix(receipt.Warnings[0], "1 of the 5"), true)
 		p.Want("0:=kept", "5:b=1")
 		other.Want("1:c=1")
+		r.Sleep(time.Millisecond) // ids tell no finer time
 		rig.Equal(r, "warning", strings.HasPrefix(erase(r, "a").Warnings[0], "nothing matched"), true)
 
 		list, err := r.Eraser.Receipts(r.Context(), 10)
@@ -377,6 +378,26 @@ func TestARequestIsRefusedWhileAPartitionCanGetNoCutOff(t *testing.T) {
 		_, err := r.Eraser.Erase(r.Context(), request("k"))
 		r.MustFail(err, tiering.ErrUnavailable, "t-0", "nothing was erased")
 		rig.Equal(r, "objects of the erasure", len(r.Bucket.Keys(erasure.Prefix)), 0)
+	})
+}
+
+func TestASlowResumeDoesNotReviveAnErasureThatHasFinishedMeanwhile(t *testing.T) {
+	run(t, func(r *rig.Rig) {
+		r.Config.LateWrite = time.Second
+		r.Start()
+		r.Topic("t").Produce("a=private", "b=private")
+		r.Refuse(segmentPuts)
+		begin(r, "a")
+		r.Sleep(time.Second)
+		id := begin(r, "b")
+		r.Crash()
+		r.When(rig.On(fakebucket.Get, id+erasure.SelectorsSuffix).Nth(1), func(_ context.Context, do func() error) error {
+			time.Sleep(30 * time.Second) // past the second listing, which finds it too
+			return do()
+		})
+		r.Start()
+		await(r, id)
+		r.WantGone("private")
 	})
 }
 

@@ -42,7 +42,8 @@ type Eraser struct {
 	store     *tiering.Store
 	bucket    objectstore.Bucket
 	width     *semaphore.Weighted
-	closer    *task.Task // ends erasures, and deletes selectors that none needs
+	resuming  *semaphore.Weighted // one at a time
+	closer    *task.Task          // ends erasures, and deletes selectors that none needs
 	// relistAt is the closer's: when any selectors that the last broker sent have landed.
 	relistAt int64
 
@@ -67,6 +68,8 @@ type pending struct {
 	id      string
 	receipt *register.Register[erasure.Receipt, *erasure.Receipt]
 	keys    *keySet // nil if they have been deleted
+	// quietAt is when a PUT of its keys that was given up can no longer land.
+	quietAt int64
 	// accepted is guarded by the eraser's lock.
 	accepted bool
 }
@@ -75,7 +78,7 @@ type pending struct {
 // takes writes, and Close it before the compactor.
 func OpenEraser(ctx context.Context, c *Compactor, store *tiering.Store, bucket objectstore.Bucket) (*Eraser, error) {
 	e := &Eraser{
-		compactor: c, store: store, bucket: bucket, width: semaphore.NewWeighted(erasingWidth),
+		compactor: c, store: store, bucket: bucket, width: semaphore.NewWeighted(erasingWidth), resuming: semaphore.NewWeighted(1),
 		pending: map[string]*pending{}, workers: map[partitionID]*eraseWorker{}, strays: map[string]int64{},
 	}
 	e.relistAt = store.QuietAfter(clock.Now())
@@ -109,6 +112,14 @@ func (e *Eraser) Erase(ctx context.Context, r erasure.Request) (*erasure.Receipt
 	receipt, err := e.draft(r)
 	if err != nil {
 		return nil, err
+	}
+	for i := range receipt.Partitions {
+		// A partition that has stopped takes no writes until a restart gives it a
+		// cut-off. Any other could take some first.
+		part := &receipt.Partitions[i]
+		if _, part.Cutoff, err = e.cut(ctx, *part); err != nil && !errors.Is(err, tiering.ErrStopped) {
+			return nil, fmt.Errorf("nothing was erased; try again: %w", err)
+		}
 	}
 	receipt.ID, receipt.State = erasure.NewID(receipt.RequestedAt), erasure.Pending
 	p := &pending{id: receipt.ID, keys: newKeySet(r.Selectors), receipt: register.New(e.bucket, erasure.Prefix+receipt.ID, receipt)}
@@ -175,10 +186,11 @@ func (e *Eraser) admit(p *pending) error {
 func (e *Eraser) accept(p *pending) error {
 	stored, err := p.keys.Encode()
 	if err == nil {
-		_, err = e.bucket.Put(e.ctx, selectorsKey(p.id), objectstore.Bytes(stored), objectstore.Condition{})
+		ctx := objectstore.WithDoubt(e.ctx, func() { p.quietAt = e.store.QuietAfter(clock.Now()) })
+		_, err = e.bucket.Put(ctx, selectorsKey(p.id), objectstore.Bytes(stored), objectstore.Condition{})
 	}
 	if err == nil {
-		err = e.cutAll(e.ctx, p)
+		err = p.receipt.Edit(e.ctx, func(*erasure.Receipt) error { return nil })
 	}
 	if err != nil {
 		p.receipt.Close()
@@ -198,8 +210,8 @@ func (e *Eraser) cutAll(ctx context.Context, p *pending) error {
 	partitions := p.receipt.Load().Partitions
 	cutoffs := make([]*erasure.Cutoff, len(partitions))
 	for i, part := range partitions {
-		if l, err := e.store.Log(part.TopicID, part.Partition); err == nil && part.Cutoff == nil {
-			cutoffs[i], _ = cutoffOf(ctx, l) // its worker tries again, and says what is wrong
+		if part.Cutoff == nil {
+			_, cutoffs[i], _ = e.cut(ctx, part) // its worker tries again, and says what is wrong
 		}
 	}
 	return p.receipt.Edit(ctx, func(r *erasure.Receipt) error {
@@ -212,12 +224,17 @@ func (e *Eraser) cutAll(ctx context.Context, p *pending) error {
 	})
 }
 
-func cutoffOf(ctx context.Context, l *tiering.Log) (*erasure.Cutoff, error) {
-	end, err := l.Sync(ctx)
-	if err != nil {
-		return nil, err
+// cut returns a partition's log, and where that ends now.
+func (e *Eraser) cut(ctx context.Context, part erasure.Partition) (*tiering.Log, *erasure.Cutoff, error) {
+	var end int64
+	l, err := e.store.Log(part.TopicID, part.Partition)
+	if err == nil {
+		end, err = l.Sync(ctx)
 	}
-	return &erasure.Cutoff{Offset: end, Epoch: l.Epoch()}, nil
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s-%d: %w", part.Topic, part.Partition, err)
+	}
+	return l, &erasure.Cutoff{Offset: end, Epoch: l.Epoch()}, nil
 }
 
 // start hands a stored erasure's partitions to their workers.
@@ -261,12 +278,9 @@ func (e *Eraser) DryRun(ctx context.Context, r erasure.Request) (*erasure.Receip
 	keys := newKeySet(r.Selectors)
 	for i := range receipt.Partitions {
 		part := &receipt.Partitions[i]
-		l, err := e.store.Log(part.TopicID, part.Partition)
-		if err == nil {
-			part.Cutoff, err = cutoffOf(ctx, l)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s-%d: %w", part.Topic, part.Partition, err)
+		var l *tiering.Log
+		if l, part.Cutoff, err = e.cut(ctx, *part); err != nil {
+			return nil, err
 		}
 		t := &target{keySet: keys, cutoff: part.Cutoff.Offset}
 		err = e.compactor.exclusively(ctx, l, nil, func(ctx context.Context, j *job) error {

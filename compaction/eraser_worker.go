@@ -24,6 +24,8 @@ type eraseWorker struct {
 	id   partitionID
 	name string
 	todo []*assignment
+	// undecided is an open transaction that has written one of the keys past its cut-off.
+	undecided *undecidedError
 
 	// These are guarded by the eraser's lock.
 	arrived  []*assignment
@@ -101,9 +103,8 @@ func (w *eraseWorker) attempt(ctx context.Context) error {
 		blocker = &erasure.Blocker{Kind: "stopped", Detail: err.Error()}
 	default:
 		waiting, err = w.advance(ctx, l)
-		// A transaction that was found by reading is looked for less often.
-		if found, ok := errors.AsType[*erasure.Blocker](err); ok {
-			blocker = found
+		if found, ok := errors.AsType[*undecidedError](err); ok {
+			w.undecided, waiting, err = found, found.blocker(), nil
 		} else if err != nil {
 			blocker = obstacle(l, err)
 		}
@@ -133,7 +134,7 @@ func (w *eraseWorker) advance(ctx context.Context, l *tiering.Log) (waiting *era
 	var ready, quiet []*assignment
 	for _, a := range w.todo {
 		if a.part().Cutoff == nil {
-			if err := w.cut(ctx, l, a); err != nil {
+			if err := w.cutLate(ctx, a); err != nil {
 				return nil, err
 			}
 		}
@@ -145,6 +146,10 @@ func (w *eraseWorker) advance(ctx context.Context, l *tiering.Log) (waiting *era
 		} else {
 			waiting = openTransaction(l, a.cutoff(l))
 		}
+	}
+
+	if u := w.undecided; u != nil && u.stillOpen(l) {
+		ready, waiting = nil, u.blocker() // searching again would find the same
 	}
 
 	if err := w.width.Acquire(ctx, 1); err != nil {
@@ -176,8 +181,8 @@ func (w *eraseWorker) advance(ctx context.Context, l *tiering.Log) (waiting *era
 	return waiting, w.finish(ctx, quiet, tombstonesExpireBy(l.Config(), clock.Now()))
 }
 
-func (w *eraseWorker) cut(ctx context.Context, l *tiering.Log, a *assignment) error {
-	cutoff, err := cutoffOf(ctx, l)
+func (w *eraseWorker) cutLate(ctx context.Context, a *assignment) error {
+	_, cutoff, err := w.cut(ctx, a.part())
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/internal/erasure"
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/tiering"
 )
@@ -38,6 +39,18 @@ type undecided struct {
 	keys   map[string]struct{}
 }
 
+// An undecidedError names an open transaction that has written one of the keys.
+type undecidedError struct{ producer, offset int64 }
+
+func (e *undecidedError) blocker() *erasure.Blocker { return transactionOf(e.producer, e.offset) }
+func (e *undecidedError) Error() string             { return e.blocker().Detail }
+
+func (e *undecidedError) stillOpen(l *tiering.Log) bool {
+	return slices.ContainsFunc(l.Producers(), func(p tiering.ProducerState) bool {
+		return p.ID == e.producer && p.TransactionStart >= 0 && p.TransactionStart <= e.offset
+	})
+}
+
 func newFarewell(j *job, cutoff int64) *farewell {
 	return &farewell{job: j, keys: map[string]struct{}{}, next: cutoff, undecided: map[int64]*undecided{}}
 }
@@ -49,7 +62,7 @@ func (f *farewell) add(key []byte) {
 	}
 }
 
-// send returns once the tombstones are durable. It fails with a blocker while
+// send returns once the tombstones are durable. It fails with an undecidedError while
 // the outcome for a key depends on a transaction.
 func (f *farewell) send(ctx context.Context) error {
 	if len(f.keys) == 0 {
@@ -69,7 +82,7 @@ func (f *farewell) send(ctx context.Context) error {
 			return err
 		}
 		for producer, u := range f.undecided {
-			return transactionOf(producer, u.offset)
+			return &undecidedError{producer, u.offset}
 		}
 		for b := range f.batches {
 			a, err := appendOwn(b)

@@ -69,12 +69,44 @@ func (e *Eraser) resume(ctx context.Context, id string) (stray bool, err error) 
 	return err == nil && r.State == erasure.Done, err
 }
 
-// load reads a receipt, and resumes its erasure if that is not done.
-func (e *Eraser) load(ctx context.Context, id string) (*erasure.Receipt, error) {
+func (e *Eraser) openReceipt(ctx context.Context, id string) (*register.Register[erasure.Receipt, *erasure.Receipt], error) {
 	stored, err := register.Open[erasure.Receipt](ctx, e.bucket, erasure.Prefix+id)
 	if errors.Is(err, objectstore.ErrNotFound) {
 		return nil, fmt.Errorf("%w %s", ErrUnknownErasure, id)
-	} else if err != nil {
+	}
+	return stored, err
+}
+
+// load reads a receipt, and resumes its erasure if that is not done.
+func (e *Eraser) load(ctx context.Context, id string) (*erasure.Receipt, error) {
+	stored, err := e.openReceipt(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if stored.Load().State == erasure.Done {
+		return stored.Load(), nil
+	}
+	if err := e.resuming.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer e.resuming.Release(1)
+	if p := e.lookUp(id); p != nil {
+		return p.receipt.Load(), nil
+	}
+	return e.adopt(ctx, id)
+}
+
+func (e *Eraser) lookUp(id string) *pending {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.pending[id]
+}
+
+// adopt makes an erasure pending, while nobody else can. It reads the receipt
+// again, since another caller may have seen the erasure through meanwhile.
+func (e *Eraser) adopt(ctx context.Context, id string) (*erasure.Receipt, error) {
+	stored, err := e.openReceipt(ctx, id)
+	if err != nil {
 		return nil, err
 	}
 	if stored.Load().State == erasure.Done {
@@ -94,12 +126,12 @@ func (e *Eraser) load(ctx context.Context, id string) (*erasure.Receipt, error) 
 	}
 
 	e.mu.Lock()
-	taken := e.pending[id] != nil || e.ctx.Err() != nil
-	if !taken {
+	closed := e.ctx.Err() != nil
+	if !closed {
 		e.pending[id] = p
 	}
 	e.mu.Unlock()
-	if taken {
+	if closed {
 		return stored.Load(), nil
 	}
 	defer e.start(p)
@@ -126,15 +158,24 @@ func (e *Eraser) closeFinished(ctx context.Context) (int64, error) {
 	finished := slices.DeleteFunc(slices.Collect(maps.Values(e.pending)), func(p *pending) bool { return !p.accepted || !p.receipt.Load().Gone() })
 	e.mu.Unlock()
 
-	for _, p := range finished {
-		errs = append(errs, e.closeOne(ctx, p))
-	}
 	due := e.relistAt
 	for id, last := range strays {
 		if last > clock.Now() {
 			due = min(due, last)
+		} else if err := e.dropStray(ctx, id); err != nil {
+			errs = append(errs, err)
 		} else {
-			errs = append(errs, e.dropStray(ctx, id))
+			delete(strays, id)
+		}
+	}
+	for _, p := range finished {
+		switch {
+		case slices.ContainsFunc(slices.Collect(maps.Keys(strays)), func(id string) bool { return id < p.id }):
+			// It may be the second try of a request that has left the same keys behind.
+		case p.quietAt > clock.Now():
+			due = min(due, p.quietAt)
+		default:
+			errs = append(errs, e.closeOne(ctx, p))
 		}
 	}
 	return due, errors.Join(errs...)
@@ -182,10 +223,7 @@ func (e *Eraser) Receipt(ctx context.Context, id string) (*erasure.Receipt, erro
 	if !erasure.IsID(id) {
 		return nil, fmt.Errorf("%w %.40q", ErrUnknownErasure, id)
 	}
-	e.mu.Lock()
-	p := e.pending[id]
-	e.mu.Unlock()
-	if p != nil {
+	if p := e.lookUp(id); p != nil {
 		return e.describe(p.receipt.Load()), nil
 	}
 	stored, err := e.load(ctx, id)
@@ -234,8 +272,10 @@ func (e *Eraser) describe(stored *erasure.Receipt) *erasure.Receipt {
 	defer e.mu.Unlock()
 	if err := e.closer.Err(); err != nil && r.Gone() {
 		r.Blocker = &erasure.Blocker{Kind: blockedBySelectors, Detail: "the request's own copy of the keys cannot be deleted: " + err.Error()}
-	} else if p := e.pending[r.ID]; p != nil && p.keys == nil && !r.Gone() {
-		r.Blocker = &erasure.Blocker{Kind: blockedBySelectors, Detail: selectorsKey(r.ID) + " is missing or damaged; erase the keys again"}
+	} else if p := e.pending[r.ID]; p != nil && r.Gone() && (p.quietAt > clock.Now() || len(e.strays) > 0) {
+		r.Blocker = &erasure.Blocker{Kind: blockedByLateWrites, Detail: "a write of a request's keys was cut off and may still land, and will be looked for"}
+	} else if p != nil && p.keys == nil && !r.Gone() {
+		r.Blocker = &erasure.Blocker{Kind: blockedBySelectors, Detail: selectorsKey(r.ID) + " is missing or damaged, so this erasure can never finish; erase the keys again"}
 	}
 	blocked := r.Blocker != nil
 	for i := range r.Partitions {
@@ -271,9 +311,14 @@ func (e *Eraser) declareMetrics(m telemetry.Meter) {
 		}
 		observe(age / 1000)
 	})
-	m.Troubled("firn.erasure.blocked", "1 for each partition in which an erasure is blocked, with the kind of blocker.", func(report func(partition, work string)) {
+	m.Troubled("firn.erasure.blocked", "1 for each partition in which an erasure is blocked, with the kind of blocker. The blocker selectors has the erasure's id instead.", func(report func(partition, work string)) {
 		e.mu.Lock()
 		defer e.mu.Unlock()
+		for _, p := range e.pending {
+			if r := p.receipt.Load(); p.keys == nil && !r.Gone() || r.Gone() && e.closer.Err() != nil {
+				report(p.id, blockedBySelectors)
+			}
+		}
 		for _, w := range e.workers {
 			if b := w.currentBlocker(); b != nil {
 				report(w.name, b.Kind)

@@ -127,6 +127,18 @@ func TestARefusalAfterALostReplyDoesNotClaimThatNothingWasWritten(t *testing.T) 
 	holds(t, b, "k", text("v"))
 }
 
+func TestAPutThatSucceedsOnARetrySaysThatItGaveUpAnAttempt(t *testing.T) {
+	b, proxy := proxiedFake(t)
+	proxy.Intercept(inTurn(s3proxy.LostReply()))
+	for _, want := range []bool{true, false} {
+		doubted := false
+		_, err := b.Put(objectstore.WithDoubt(t.Context(), func() { doubted = true }), "k", objectstore.Bytes(text("v")), objectstore.Condition{})
+		if err != nil || doubted != want {
+			t.Errorf("doubted is %v, want %v: %v", doubted, want, err)
+		}
+	}
+}
+
 func TestIfMatchOnAMissingKeyIsAFailedCondition(t *testing.T) {
 	b, proxy := proxiedFake(t)
 	proxy.Intercept(inTurn(s3proxy.Error(http.StatusNotFound, "NoSuchKey")))

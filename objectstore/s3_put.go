@@ -30,6 +30,9 @@ func (b *s3Bucket) Put(ctx context.Context, key string, body *io.SectionReader, 
 			b.log.Info("the store rejects CRC-32 checksums, so uploads carry Content-MD5", "bucket", b.String())
 		}
 	}
+	if u.inDoubt {
+		Doubt(ctx)
+	}
 	answer, answered := errors.AsType[*s3Error](err)
 	switch {
 	case errors.Is(err, ErrNotFound): // S3's answer to If-Match on a missing key

@@ -56,7 +56,7 @@ type shipment struct {
 
 	mu     sync.Mutex
 	names  []string
-	failed bool // some PUT may have left an orphan
+	failed bool // some PUT has been given up, and may still land
 }
 
 // put writes one object under a new name.
@@ -64,11 +64,12 @@ func (s *shipment) put(ctx context.Context, base int64, suffix string, body *io.
 	l := s.log
 	name := newObjectName(base, l.epoch, suffix)
 	l.sweeper.begin(name)
-	_, err := l.node.Bucket.Put(ctx, l.prefix+name, body, objectstore.Condition{})
+	doubted := false
+	_, err := l.node.Bucket.Put(objectstore.WithDoubt(ctx, func() { doubted = true }), l.prefix+name, body, objectstore.Condition{})
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.names, s.failed = append(s.names, name), s.failed || err != nil
+	s.names, s.failed = append(s.names, name), s.failed || doubted || err != nil
 	return name, err
 }
 

@@ -89,8 +89,6 @@ type Blocker struct {
 	Detail string `json:"detail"`
 }
 
-func (b *Blocker) Error() string { return b.Kind + ": " + b.Detail }
-
 var idPattern = regexp.MustCompile(`^\d{8}-\d{6}-\d{3}-[0-9a-f]{8}$`)
 
 // NewID returns an id that sorts by time.
