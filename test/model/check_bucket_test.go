@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/firnlog/firn/internal/erasure"
 	"github.com/firnlog/firn/internal/testkit/fakebucket"
 	"github.com/firnlog/firn/internal/uid"
+	"github.com/firnlog/firn/internal/vfs"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -18,6 +20,9 @@ type auditor struct {
 	partitions map[string]*partition // by the directory of their objects
 	objects    map[string]*object    // every segment and key index that was ever sent, by name
 	segments   map[*partition][]*object
+	manifests  map[*partition]*tiering.Manifest
+	orders     []*order
+	disk       vfs.FS // the machine's, as of its last boot
 	lastCommit time.Time
 	story      *story
 	did        func(feat)
@@ -60,6 +65,10 @@ func (a *auditor) landed(r fakebucket.Request) error {
 		if err := a.follow(p); err != nil {
 			return fmt.Errorf("%v: %w", p, err)
 		}
+	case r.Op == fakebucket.Put && strings.HasPrefix(r.Key, erasure.Prefix):
+		return a.followErasure(r.Key)
+	case r.Op == fakebucket.Put && p != nil && p.hasErased():
+		return p.checkErased(r.Key, a.recordsOf(r.Key))
 	case r.Op != fakebucket.Delete:
 	case manifest && !p.topic.doomed.Load():
 		return fmt.Errorf("%v: its manifest was deleted", p)
@@ -103,7 +112,7 @@ func (a *auditor) follow(p *partition) error {
 			c.out, o.records = append(c.out, o.records...), nil
 		}
 	}
-	a.segments[p], a.lastCommit = after, time.Now()
+	a.segments[p], a.manifests[p], a.lastCommit = after, m, time.Now()
 	a.story.tell("%v: manifest of epoch %d has offsets %d-%d in %d segments, %d records out and %d in, %+v",
 		p, m.Epoch(), m.Start, m.End, len(after), len(c.out), len(c.in), m.Compaction)
 	if m.End > p.uploaded && len(c.in) > 0 {

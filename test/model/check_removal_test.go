@@ -1,6 +1,7 @@
 package model
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -10,6 +11,8 @@ type change struct {
 	start, end int64
 	// The records of the segments that it unpublished, and of those that it published.
 	out, in []sighting
+	// stable is the last stable offset of the bucket alone. commit fills it in.
+	stable int64
 }
 
 // commit applies a change at the moment that it lands in the bucket, which is
@@ -19,13 +22,15 @@ func (p *partition) commit(c change, did func(feat)) error {
 		return fmt.Errorf("the manifest went back from offsets %d-%d to %d-%d", p.start, p.uploaded, c.start, c.end)
 	}
 	p.revision++
-	kept, err := p.publish(c)
+	kept, err := p.publish(c, did)
 	if err != nil {
 		return err
 	}
+	p.noteOpen(c, did)
 	if err := p.moveStart(c.start, did); err != nil {
 		return err
 	}
+	c.stable = p.stableBelow(c.end)
 
 	var removed []*entry
 	for _, s := range c.out {
@@ -35,18 +40,21 @@ func (p *partition) commit(c change, did func(feat)) error {
 		}
 	}
 	for _, e := range removed {
-		why, err := p.whyRemoved(e)
+		why, err := p.whyRemoved(e, c)
 		if err != nil {
 			return fmt.Errorf("%v was removed, but %w", e, err)
 		}
 		did(why)
+	}
+	if err := p.checkHorizons(c.in); err != nil {
+		return err
 	}
 	p.uploaded, p.policies = c.end, slices.Clone(p.topic.policies)
 	return nil
 }
 
 // publish checks the records that a change brings in, and returns their offsets.
-func (p *partition) publish(c change) (map[int64]bool, error) {
+func (p *partition) publish(c change, did func(feat)) (map[int64]bool, error) {
 	in := map[int64]bool{}
 	for _, s := range c.in {
 		e, err := p.see(s)
@@ -58,7 +66,13 @@ func (p *partition) publish(c change) (map[int64]bool, error) {
 		case e.goneIn != 0 && s.offset >= c.start:
 			return nil, fmt.Errorf("%v was removed, and is back in the bucket", e)
 		case e.uploadedAt == 0:
-			e.uploadedAt = now()
+			if e.uploadedAt = now(); e.batch.farewell {
+				did(farewell)
+				err = p.checkFarewell(e)
+			}
+		}
+		if err != nil {
+			return nil, err
 		}
 		in[s.offset] = true
 	}
@@ -97,7 +111,7 @@ func (p *partition) pastRetention(e *entry, c policy) bool {
 	}
 	// Compaction may have shrunk what follows since retention measured it, so count
 	// all that could have been there. A rewritten batch may compress a little worse.
-	var left int64
+	left := p.farewellBytes()
 	for _, b := range p.batches {
 		if !b.stored || b.offset > e.offset {
 			left += b.bytes
@@ -106,18 +120,35 @@ func (p *partition) pastRetention(e *entry, c policy) bool {
 	return c.retentionBytes != unlimited && left+left/8 >= c.retentionBytes
 }
 
-// whyRemoved finds a policy under which compaction could remove e.
-func (p *partition) whyRemoved(e *entry) (why feat, err error) {
+// whyRemoved finds a policy under which compaction could remove e, or an erasure that could.
+func (p *partition) whyRemoved(e *entry, in change) (why feat, err error) {
 	for _, c := range p.policies {
-		if why, err = p.compactable(e, c); err == nil {
-			break
+		if why, err = p.compactable(e, c, in); err == nil {
+			return why, nil
 		}
 	}
-	return why, err
+	why, refusal := p.erasable(e, in.end)
+	if why != "" {
+		return why, nil
+	}
+	return "", errors.Join(err, refusal)
 }
 
-func (p *partition) compactable(e *entry, c policy) (feat, error) {
-	ripe := func(e *entry) bool { return e.uploadedAt != 0 && now()-e.batch.sentAt >= c.minLagMs }
+func (p *partition) compactable(e *entry, c policy, in change) (feat, error) {
+	ripe := func(e *entry) bool { return e.offset < in.stable && now()-e.batch.sentAt >= c.minLagMs }
+	switch {
+	case !c.compact:
+		return "", fmt.Errorf("the policy is %+v", c)
+	case !ripe(e):
+		return "", fmt.Errorf("min.compaction.lag.ms is %d, and the bucket is stable below %d", c.minLagMs, in.stable)
+	case e.aborted():
+		return abortedRemoved, nil
+	case e.batch.marker && (e.horizon == 0 || e.horizon > now()):
+		return "", fmt.Errorf("its delete horizon is %d, at time %d", e.horizon, now())
+	case e.batch.marker:
+		return markerExpired, nil
+	}
+
 	older, newer := p.neighbours(e)
 	alone := e.uploadedAt // since when no older record of its key is left
 	for _, old := range older {
@@ -127,14 +158,10 @@ func (p *partition) compactable(e *entry, c policy) (feat, error) {
 		alone = max(alone, old.goneAt)
 	}
 	switch {
-	case !c.compact:
-		return "", fmt.Errorf("the policy is %+v", c)
-	case !ripe(e):
-		return "", fmt.Errorf("min.compaction.lag.ms is %d", c.minLagMs)
-	case slices.ContainsFunc(newer, ripe):
+	case slices.ContainsFunc(newer, func(e *entry) bool { return ripe(e) && e.countsBelow(in.end) }):
 		return superseded, nil
 	case !e.tombstone():
-		return "", fmt.Errorf("none of the %d later records of its key is uploaded and %d ms old", len(newer), c.minLagMs)
+		return "", fmt.Errorf("none of the %d later records of its key is committed, uploaded and %d ms old", len(newer), c.minLagMs)
 	case now()-alone < c.deleteRetentionMs:
 		return "", fmt.Errorf("it has been alone for %d ms, and delete.retention.ms is %d", now()-alone, c.deleteRetentionMs)
 	}

@@ -1,9 +1,11 @@
 package model
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"path"
+	"slices"
 	"testing/synctest"
 	"time"
 
@@ -19,6 +21,10 @@ const (
 	// quiet outlasts the longest plan.
 	quiet  = 5 * time.Minute
 	idling = 6 * time.Minute
+	// scrubWait is the longest that trimmed records wait for their rewrite, and
+	// scrubWork is ample for that.
+	scrubWait = 5 * time.Minute
+	scrubWork = 20 * time.Second
 )
 
 // checkRest leaves the store alone, and then wants all of its work done.
@@ -44,8 +50,9 @@ func (w *world) checkRest() {
 
 	w.model(func() {
 		w.check(w.audit.checkNoOrphans())
+		w.check(w.audit.checkErasuresSettled())
 		for _, p := range partitions {
-			if err := p.checkSettled(); err != nil {
+			if err := w.audit.checkSettled(p); err != nil {
 				w.failf("%v at rest: %w", p, err)
 			}
 		}
@@ -59,7 +66,20 @@ func (w *world) checkRest() {
 	w.readAll(partitions)
 	w.check(w.machine.restart(stop{patience: patience, loseDisk: true}))
 	w.readAll(partitions)
+	w.checkLastTrim(oneOf(w.dice, partitions...))
 	w.check(w.machine.restart(stop{patience: patience}))
+}
+
+// checkLastTrim wants trimmed records gone in time, on a log that is otherwise idle.
+func (w *world) checkLastTrim(p *partition) {
+	w.trim(w.dice, p)
+	wait := min(p.topic.policies[0].maxLagMs/2, scrubWait.Milliseconds())
+	sleep(w.ctx, time.Duration(wait)*time.Millisecond+scrubWork)
+	w.model(func() {
+		if err := w.audit.checkScrubbed(p); err != nil {
+			w.failf("%v, %d ms after a trim: %w", p, wait+scrubWork.Milliseconds(), err)
+		}
+	})
 }
 
 // awaitLastCommit gives a compactor with little memory the time for its many plans.
@@ -81,36 +101,49 @@ func (w *world) readAll(partitions []*partition) {
 	w.await("the last consumers", &w.consumers)
 }
 
-func (p *partition) checkSettled() error {
+func (a *auditor) checkSettled(p *partition) error {
 	c, live := p.topic.policies[0], p.live()
 	if p.uploaded != p.shown.end {
 		return fmt.Errorf("the bucket ends at %d, and the log at %d", p.uploaded, p.shown.end)
 	}
 	for _, e := range live {
-		_, newer := p.neighbours(e)
-		switch {
+		switch newer := p.successor(e, p.uploaded); {
 		case c.delete && c.retentionMs != unlimited && c.retentionMs <= longestLimit:
 			return fmt.Errorf("%v has outlived retention.ms=%d", e, c.retentionMs)
-		case c.compact && len(newer) > 0:
-			return fmt.Errorf("%v is still there, and superseded by %v", e, newer[0])
+		case c.compact && newer != nil:
+			return fmt.Errorf("%v is still there, and superseded by %v", e, newer)
+		case c.compact && e.aborted():
+			return fmt.Errorf("%v is still there, and aborted", e)
 		case c.compact && e.tombstone():
 			return fmt.Errorf("%v has outlived delete.retention.ms=%d", e, c.deleteRetentionMs)
 		}
 	}
-	return nil
+	if c.compact {
+		if err := p.checkMarkersSettled(a.segments[p]); err != nil {
+			return err
+		}
+	}
+	return errors.Join(p.checkLedger(a.manifests[p]), a.checkScrubbed(p))
 }
 
-// checkForced judges a forced compaction that has just succeeded.
-func (p *partition) checkForced(before horizon) error {
+// checkForced judges a forced compaction that has just succeeded, and says
+// that the log is clean below an offset.
+func (p *partition) checkForced(before horizon, clean int64) error {
 	if p.uploaded < before.end {
 		return fmt.Errorf("after a forced compaction the bucket ends at %d, and the log had reached %d", p.uploaded, before.end)
 	}
 	if c := p.topic.policies[0]; !c.compact || c.minLagMs > 0 {
 		return nil
 	}
+	// An open transaction holds back all of the segment in which it begins.
+	if !slices.ContainsFunc(p.transactions, func(t *transaction) bool { return !t.endsBelow(before.end) }) {
+		clean = max(clean, before.end)
+	}
 	for _, e := range p.live() {
-		if _, newer := p.neighbours(e); len(newer) > 0 && newer[0].offset < before.end {
-			return fmt.Errorf("a forced compaction has left %v, which %v supersedes", e, newer[0])
+		if newer := p.successor(e, p.uploaded); newer != nil && newer.offset < clean {
+			return fmt.Errorf("a forced compaction has left %v, which %v supersedes", e, newer)
+		} else if e.aborted() && e.offset < clean {
+			return fmt.Errorf("a forced compaction has left the aborted %v", e)
 		}
 	}
 	return nil

@@ -1,10 +1,14 @@
-// Package model tests the store and the compactor together against a plain
-// model of a log, on a disk that forgets and a bucket that fails.
+// Package model tests the store, the compactor and the eraser together against
+// a plain model of a log, on a disk that forgets and a bucket that fails.
 //
 // Each seed picks settings, a workload and faults, and runs them in simulated
 // time. The model learns from what clients are told and from every write to the
 // bucket, and objects as soon as the two break a promise. Then the faults end,
 // and the store must finish all its work and fall silent.
+//
+// The workload has plain, idempotent and transactional producers, consumers of
+// both isolation levels, trims, changes of config, deletions and erasures. The
+// test itself is the transaction coordinator.
 //
 //	go test ./test/model                                        the usual seeds
 //	go test ./test/model -timeout 0 -first 1000 -seeds 5000     a soak

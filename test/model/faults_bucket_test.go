@@ -4,17 +4,15 @@ import (
 	"context"
 	"errors"
 	"path"
+	"strings"
 	"time"
 
+	"github.com/firnlog/firn/internal/erasure"
 	"github.com/firnlog/firn/internal/testkit/fakebucket"
 	"github.com/firnlog/firn/objectstore"
 )
 
-const (
-	longestStall = 15 * time.Second
-	// latestLanding is well within the time for which a sweeper keeps looking.
-	latestLanding = time.Minute
-)
+const longestStall = 15 * time.Second
 
 var (
 	refusal   = newFeat("refused request")
@@ -31,6 +29,7 @@ var (
 	bucketPoints = []string{
 		"before Put manifest", "after Put manifest", "after Put manifest", "before Put .seg", "after Put .seg", "after Put .keys",
 		"before Delete .seg", "after Delete .seg", "before ReadAt .seg", "before Put brokers", "before Put catalog",
+		"before Put .selectors", "before Put receipt", "after Put receipt", "after Delete .selectors",
 	}
 
 	errUnavailable = errors.New("503 from the bucket")
@@ -40,8 +39,10 @@ var (
 // kindOf names a request for a trap.
 func kindOf(r fakebucket.Request) string {
 	switch {
-	case isData(r.Key):
+	case isData(r.Key), isSelectors(r.Key):
 		return string(r.Op) + " " + path.Ext(r.Key)
+	case strings.HasPrefix(r.Key, erasure.Prefix):
+		return string(r.Op) + " receipt"
 	case path.Dir(r.Key) == "brokers":
 		return string(r.Op) + " brokers"
 	}
@@ -101,11 +102,11 @@ func (f *faults) landLater(p *process, r fakebucket.Request, land func() error) 
 		return
 	}
 	w := f.w
-	if r.Op == fakebucket.Put && !isData(r.Key) && f.intN(2) == 0 {
+	if r.Op == fakebucket.Put && !isData(r.Key) && !isSelectors(r.Key) && f.intN(2) == 0 {
 		f.locked(func() { f.ambushes[r.Key] = land })
 		return
 	}
-	after := f.upTo([]time.Duration{50 * time.Millisecond, 400 * time.Millisecond, latestLanding}[f.intN(3)])
+	after := f.upTo([]time.Duration{50 * time.Millisecond, 400 * time.Millisecond, w.lateWrite - time.Millisecond}[f.intN(3)])
 	w.others.Go(func() {
 		if !sleep(w.ctx, after) || land() != nil {
 			return

@@ -19,8 +19,9 @@ const dataDir = "data"
 // A machine runs one process after another on its disk.
 type machine struct {
 	*world
-	dice  dice
-	stops chan stop
+	dice      dice
+	stops     chan stop
+	disksLost atomic.Int32
 
 	mu      sync.Mutex
 	serving *process // nil between two
@@ -35,11 +36,13 @@ type stop struct {
 
 // A process is one run of the broker.
 type process struct {
-	disk      *memfs.FS
-	bucket    *fakebucket.Bucket
-	store     *tiering.Store
-	compactor *compaction.Compactor
-	clients   sync.WaitGroup
+	disk       *memfs.FS
+	diskSerial int32 // how many disks were lost before
+	bucket     *fakebucket.Bucket
+	store      *tiering.Store
+	compactor  *compaction.Compactor
+	eraser     *compaction.Eraser
+	clients    sync.WaitGroup
 
 	ctx      context.Context // ends with its death
 	cancel   context.CancelFunc
@@ -61,23 +64,39 @@ func (p *process) die(leave func(*memfs.FS) *memfs.FS) {
 
 func (m *machine) run() {
 	for disk := memfs.New(); m.ctx.Err() == nil; sleep(m.ctx, m.dice.upTo(300*time.Millisecond)) {
-		p := &process{disk: disk, bucket: m.bucket.Client()}
+		p := &process{disk: disk, diskSerial: m.disksLost.Load(), bucket: m.bucket.Client()}
 		p.ctx, p.cancel = context.WithCancel(m.ctx)
 		m.faults.attach(p)
+		m.boot(disk)
 		m.live(p)
 		disk = p.remains
-		if files, mappings := p.disk.OpenFiles(), p.disk.Mappings(); files > 0 || mappings > 0 {
-			m.failf("a closed store has left %d files open and %d mapped", files, mappings)
-		}
+		m.model(func() { // the auditor opens files too
+			if files, mappings := p.disk.OpenFiles(), p.disk.Mappings(); files > 0 || mappings > 0 {
+				m.failf("a closed store has left %d files open and %d mapped", files, mappings)
+			}
+		})
 	}
+}
+
+// boot shows the auditor the disk before the broker has touched it.
+func (m *machine) boot(disk *memfs.FS) {
+	m.model(func() {
+		m.audit.disk = disk
+		for _, p := range m.audit.partitions {
+			if err := m.audit.checkErasedLocally(p); err != nil {
+				m.failf("%v at a boot: %w", p, err)
+			}
+		}
+	})
 }
 
 func (m *machine) live(p *process) {
 	defer p.die((*memfs.FS).Kill)
 	if err := m.open(p); err != nil {
-		p.compactor.Close()
 		m.story.tell("the broker did not start: %v", err)
 		m.tolerate(p, err)
+		p.die((*memfs.FS).Kill)
+		_ = p.close(p.ctx)
 		return
 	}
 	m.story.tell("the broker serves")
@@ -93,8 +112,17 @@ func (m *machine) live(p *process) {
 		m.failf("the only broker thinks that it has been replaced")
 	case <-p.ctx.Done():
 	}
-	p.compactor.Close()
-	_ = p.store.Close(p.ctx) // it can reach nothing, and only frees memory
+	_ = p.close(p.ctx) // it can reach nothing, and only frees memory
+}
+
+func (p *process) close(ctx context.Context) error {
+	if p.eraser != nil {
+		p.eraser.Close()
+	}
+	if p.compactor.Close(); p.store == nil {
+		return nil
+	}
+	return p.store.Close(ctx)
 }
 
 func (m *machine) open(p *process) (err error) {
@@ -105,12 +133,15 @@ func (m *machine) open(p *process) (err error) {
 	p.store, err = tiering.Open(p.ctx, tiering.Config{
 		DataDir: dataDir, FS: p.disk, Bucket: p.bucket, NodeID: 1, Logger: logger,
 		UploadMaxLag: m.uploadMaxLag, ObjectBytes: m.objectBytes, DiskBytes: m.diskBytes, CacheBytes: m.cacheBytes,
-		EvictUploaded: m.evictUploaded, Indexer: p.compactor.Index,
+		LateWrite: m.lateWrite, EvictUploaded: m.evictUploaded, Indexer: p.compactor.Index,
 		OnChange: func(l *tiering.Log) {
 			p.compactor.Wake(l)
 			glances.at(l)
 		},
 	})
+	if err == nil {
+		p.eraser, err = compaction.OpenEraser(p.ctx, p.compactor, p.store, p.bucket)
+	}
 	return err
 }
 
@@ -118,8 +149,7 @@ func (m *machine) open(p *process) (err error) {
 func (m *machine) shutDown(p *process, s stop) error {
 	ctx, cancel := context.WithTimeout(p.ctx, s.patience)
 	defer cancel()
-	p.compactor.Close()
-	err := p.store.Close(ctx)
+	err := p.close(ctx)
 	m.story.tell("the broker stopped: %v", err)
 	m.tolerate(p, err)
 	p.die(func(disk *memfs.FS) *memfs.FS {
@@ -128,6 +158,7 @@ func (m *machine) shutDown(p *process, s stop) error {
 		}
 		m.story.tell("%s", diskLost)
 		m.did(diskLost)
+		m.disksLost.Add(1)
 		return memfs.New()
 	})
 	return err

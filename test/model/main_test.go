@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	usualSeeds = 60
+	usualSeeds = 80
 	// shortSeeds are the fewest that are sure to exercise everything.
 	shortSeeds = 25
 	// hangAfter is real time. Simulated time stands still while anything spins.

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/uid"
 )
 
@@ -21,13 +22,20 @@ func now() int64 { return time.Now().UnixMilli() }
 type topic struct {
 	name          string
 	id            uid.ID
+	serial        byte
 	logAppendTime bool
 	partitions    []*partition
 	// policies may each be in force. There are several during a change.
 	policies []policy
+	// compactedUntil is when a policy that compacts was last replaced.
+	compactedUntil int64
 
 	doomed  atomic.Bool // its deletion has been asked for
 	deleted atomic.Bool
+}
+
+func (t *topic) compactedSince(at int64) bool {
+	return t.compactedUntil >= at || slices.ContainsFunc(t.policies, func(c policy) bool { return c.compact })
 }
 
 // A message is a record as its producer made it.
@@ -36,12 +44,19 @@ type message struct {
 	timestamp  int64
 }
 
+func (m message) tombstone() bool { return m.key != nil && m.value == nil }
+
 // A batch may be sent many times, and stored once.
 type batch struct {
 	id       int
 	messages []message
 	bytes    int64
 	sentAt   int64 // no later than its first append
+
+	transaction *transaction
+	marker      bool // its one message has only a timestamp
+	farewell    bool // an erasure made it
+	forbidden   feat // why it must never be stored, if so
 
 	stored bool
 	offset int64
@@ -52,6 +67,12 @@ type sighting struct {
 	message
 	offset       int64
 	batch, index int
+	topic        byte
+
+	producer      int64
+	transactional bool
+	marker        *record.Marker
+	horizon       int64 // a marker's delete horizon, or 0
 }
 
 // An entry is a record that is known to be durable, or to have been.
@@ -62,13 +83,15 @@ type entry struct {
 	serial int // how many entries were known before it
 
 	uploadedAt int64
+	horizon    int64
 	goneAt     int64
 	goneIn     int // the revision that removed it, or 0
 }
 
-func (e *entry) tombstone() bool { return e.key != nil && e.value == nil }
-
 func (e *entry) String() string {
+	if t := e.batch.transaction; e.batch.marker {
+		return fmt.Sprintf("offset %d (a marker of producer %d, commit %t)", e.offset, t.producer, t.commits)
+	}
 	return fmt.Sprintf("offset %d (key %q, tombstone %t, sent %d ms ago)", e.offset, e.key, e.tombstone(), now()-e.batch.sentAt)
 }
 
@@ -79,6 +102,9 @@ type partition struct {
 	batches []*batch // by id
 	entries map[int64]*entry
 	byKey   map[string][]*entry // in offset order
+
+	transactions []*transaction
+	claims       []*claim
 
 	// The bucket says this much. A revision counts the manifest's writes.
 	revision        int
@@ -94,8 +120,16 @@ type partition struct {
 // A horizon is what had been shown of a partition at some moment.
 type horizon struct {
 	start, end int64
+	stable     int64
+	ended      int64 // every transaction below it has a durable marker
 	revision   int
 	entries    int
+}
+
+func (p *partition) horizon() horizon {
+	h := p.shown
+	h.ended = min(h.end, p.unended())
+	return h
 }
 
 func newPartition(t *topic, index int32) *partition {
@@ -119,6 +153,9 @@ func (p *partition) place(b *batch, offset, stamp int64) error {
 		}
 		return nil
 	}
+	if b.forbidden != "" {
+		return fmt.Errorf("batch %d is stored at offset %d; wanted: %s", b.id, offset, b.forbidden)
+	}
 	if p.topic.logAppendTime && (stamp < b.sentAt || stamp > now()) {
 		return fmt.Errorf("batch %d was sent at %d and stamped %d", b.id, b.sentAt, stamp)
 	}
@@ -134,7 +171,9 @@ func (p *partition) place(b *batch, offset, stamp int64) error {
 		if e.offset < p.start {
 			e.goneIn = p.revision
 		}
-		p.entries[e.offset] = e
+		if p.entries[e.offset] = e; b.transaction != nil {
+			b.transaction.add(e)
+		}
 		if e.key != nil {
 			older, newer := p.neighbours(e)
 			p.byKey[string(e.key)] = slices.Concat(older, []*entry{e}, newer)
@@ -146,15 +185,25 @@ func (p *partition) place(b *batch, offset, stamp int64) error {
 
 // see learns from a record that was read, and checks it against what was sent.
 func (p *partition) see(s sighting) (*entry, error) {
-	if s.batch >= len(p.batches) || s.index >= len(p.batches[s.batch].messages) {
+	var b *batch
+	switch {
+	case s.batch == byBroker:
+		b = p.seeFarewell(s)
+	case s.batch >= len(p.batches) || s.index >= len(p.batches[s.batch].messages):
 		return nil, fmt.Errorf("offset %d holds a record that was not sent to this partition", s.offset)
+	default:
+		b = p.batches[s.batch]
 	}
-	if err := p.place(p.batches[s.batch], s.offset-int64(s.index), s.timestamp); err != nil {
+	if err := p.place(b, s.offset-int64(s.index), s.timestamp); err != nil {
 		return nil, err
 	}
 	e := p.entries[s.offset]
 	if !same(e.key, s.key) || !same(e.value, s.value) || e.timestamp != s.timestamp {
 		return nil, fmt.Errorf("%v has changed from %v to %v", e, e.message, s.message)
+	}
+	if t := b.transaction; s.transactional != (t != nil) || b.marker != (s.marker != nil) ||
+		t != nil && s.producer != t.producer || b.marker && s.marker.Commit != t.commits {
+		return nil, fmt.Errorf("%v has changed its part in a transaction: %+v", e, s)
 	}
 	return e, nil
 }

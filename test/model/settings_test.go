@@ -26,7 +26,7 @@ func oneOf[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))]
 type settings struct {
 	objectBytes, diskBytes, cacheBytes int64
 	evictUploaded                      bool
-	uploadMaxLag                       time.Duration
+	uploadMaxLag, lateWrite            time.Duration
 
 	compactionBytes int64
 	bytesPerSecond  float64
@@ -37,6 +37,9 @@ type settings struct {
 	pace    time.Duration // the longest pause of a producer
 	latency time.Duration // the longest that a healthy request takes, each way
 	storm   time.Duration // how long the faults last, lulls aside
+
+	transactors int           // the most on one partition
+	erasureGap  time.Duration // the longest pause of the officer, or 0 if there is none
 }
 
 func pickSettings(d dice) settings {
@@ -46,6 +49,7 @@ func pickSettings(d dice) settings {
 		cacheBytes:    oneOf[int64](d, 1, 8<<10, 64<<10, 1<<20),
 		evictUploaded: d.chance(0.25),
 		uploadMaxLag:  oneOf(d, 200*time.Millisecond, 2*time.Second, 30*time.Second),
+		lateWrite:     oneOf(d, 500*time.Millisecond, 5*time.Second, time.Minute),
 
 		compactionBytes: oneOf[int64](d, 1<<10, 8<<10, 128<<20),
 		bytesPerSecond:  oneOf[float64](d, 0, 0, 20<<10),
@@ -56,6 +60,9 @@ func pickSettings(d dice) settings {
 		pace:    oneOf(d, 600*time.Millisecond, 2*time.Second),
 		latency: oneOf(d, 0, 2*time.Millisecond, 40*time.Millisecond),
 		storm:   15*time.Second + d.upTo(25*time.Second),
+
+		transactors: oneOf(d, 0, 1, 2, 3),
+		erasureGap:  oneOf(d, 0, 4*time.Second, 12*time.Second),
 	}
 }
 

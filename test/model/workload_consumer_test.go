@@ -19,13 +19,14 @@ type consumer struct {
 	partition *partition
 	maxBytes  int
 	slowness  time.Duration
+	committed bool
 
 	offset int64
 }
 
 func (w *world) newConsumer(d dice, p *partition) *consumer {
 	return &consumer{
-		world: w, dice: d, partition: p,
+		world: w, dice: d, partition: p, committed: w.transactors > 0 && d.chance(0.75),
 		maxBytes: oneOf(d, 1, 100, 1000, 1<<20), slowness: oneOf(d, 20*time.Millisecond, 200*time.Millisecond, time.Second),
 	}
 }
@@ -53,7 +54,7 @@ func (c *consumer) poll(by *process, l *tiering.Log) bool {
 	defer l.Unwatch(woken)
 	for deadline := time.After(maxWait); ; {
 		from, end := c.offset, l.Offsets().End
-		next, ok := c.fetch(by, l, c.partition, fetch{offset: from, maxBytes: c.maxBytes, minOne: c.dice.chance(0.9)})
+		next, ok := c.fetch(by, l, c.partition, fetch{offset: from, maxBytes: c.maxBytes, minOne: c.dice.chance(0.9), committed: c.committed})
 		if c.offset = next; !ok || next > from || next >= end && c.produced.Load() {
 			return ok && next >= end
 		}
@@ -105,9 +106,9 @@ func (g *glances) at(l *tiering.Log) {
 	var p *partition
 	g.model(func() { p = g.audit.partitions[directory(l.Topic().ID, l.Partition())] })
 	g.mu.Lock()
-	back, look := g.dice.Int64N(40), g.dice.chance(0.5)
+	back, look, committed := g.dice.Int64N(40), g.dice.chance(0.5), g.dice.chance(0.6)
 	g.mu.Unlock()
 	if o := l.Offsets(); p != nil && look {
-		g.fetch(g.by, l, p, fetch{offset: max(o.Uploaded-back, o.Start), maxBytes: 2000, minOne: true})
+		g.fetch(g.by, l, p, fetch{offset: max(o.Uploaded-back, o.Start), maxBytes: 2000, minOne: true, committed: committed})
 	}
 }

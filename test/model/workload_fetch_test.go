@@ -8,26 +8,35 @@ import (
 	"github.com/firnlog/firn/tiering"
 )
 
-// atEnd stands for the high watermark.
+// atEnd stands for the furthest that a consumer can have come.
 const atEnd = -1
 
 type fetch struct {
-	offset   int64
-	maxBytes int
-	minOne   bool
+	offset    int64
+	maxBytes  int
+	minOne    bool
+	committed bool
+}
+
+// end returns how far a fetch must be able to go.
+func (f fetch) end(h horizon) int64 {
+	if f.committed {
+		return h.stable
+	}
+	return h.end
 }
 
 // horizon returns what has been shown of a partition, with all that the log
 // itself admits to knowing now.
 func (w *world) horizon(by *process, l *tiering.Log, p *partition) (h horizon) {
-	w.model(func() { h = p.shown })
+	w.model(func() { h = p.horizon() })
 	offsets, manifest := l.Offsets(), l.Tail().Manifest
 	w.judge(by, p, func() error {
 		h.revision = max(h.revision, w.audit.revisionOf(manifest))
 		p.shown.revision = max(p.shown.revision, h.revision)
-		return p.checkOffsets(h, offsets)
+		return errors.Join(p.checkOffsets(h, offsets), p.checkStable(h, offsets, w.did))
 	})
-	h.start, h.end = max(h.start, offsets.Start), max(h.end, offsets.End)
+	h.start, h.stable, h.end = max(h.start, offsets.Start), max(h.stable, offsets.Stable), max(h.end, offsets.End)
 	return h
 }
 
@@ -36,14 +45,18 @@ func (w *world) horizon(by *process, l *tiering.Log, p *partition) (h horizon) {
 func (w *world) fetch(by *process, l *tiering.Log, p *partition, f fetch) (next int64, ok bool) {
 	before := w.horizon(by, l, p)
 	if f.offset == atEnd {
-		f.offset = before.end
+		f.offset = f.end(before)
 	}
 	next = f.offset
 	cold := f.offset < l.Offsets().LocalStart
 
 	var data bytes.Buffer
-	records, err := l.Read(f.offset, f.maxBytes, f.minOne)
-	size, loading := records.Len(), records.Loading
+	read := l.Read
+	if f.committed {
+		read = l.ReadCommitted
+	}
+	records, err := read(f.offset, f.maxBytes, f.minOne)
+	size, loading, aborted := records.Len(), records.Loading, records.Aborted
 	if err == nil {
 		_, err = records.WriteTo(&data)
 		records.Release()
@@ -66,8 +79,8 @@ func (w *world) fetch(by *process, l *tiering.Log, p *partition, f fetch) (next 
 			return err
 		case size != data.Len():
 			return fmt.Errorf("%+v promised %d bytes and gave %d", f, size, data.Len())
-		case size == 0 && f.minOne && !loading && f.offset < before.end:
-			return fmt.Errorf("%+v gave nothing, and the log ends at %d", f, before.end)
+		case size == 0 && f.minOne && !loading && f.offset < f.end(before):
+			return fmt.Errorf("%+v gave nothing, and the log ends at %d", f, f.end(before))
 		case size == 0:
 			return nil
 		}
@@ -76,7 +89,11 @@ func (w *world) fetch(by *process, l *tiering.Log, p *partition, f fetch) (next 
 				w.did(evicted)
 			}
 		}
-		return errors.Join(f.checkShape(got, size), checkEpochs(l, p, got), p.checkRead(before, f.offset, next, got.records, w.did))
+		err := errors.Join(f.checkShape(got, size), checkEpochs(l, p, got), p.checkRead(before, f.offset, next, got.records, w.did))
+		if err != nil || !f.committed {
+			return err
+		}
+		return p.checkCommitted(before, f.offset, got, aborted, w.did)
 	})
 	return next, heard
 }

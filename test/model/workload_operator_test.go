@@ -21,6 +21,8 @@ type operator struct {
 	topic *topic
 }
 
+func topicName(i int) string { return string(rune('a' + i)) }
+
 func (o *operator) run() {
 	o.create()
 	gap := oneOf(o.dice, 3*time.Second, 10*time.Second)
@@ -28,7 +30,7 @@ func (o *operator) run() {
 		p := oneOf(o.dice, o.topic.partitions...)
 		switch n := o.dice.IntN(20); {
 		case n < 5:
-			o.trim(p)
+			o.trim(o.dice, p)
 		case n < 13:
 			o.compact(p, o.dice.upTo(10*time.Second))
 		case n < 19:
@@ -69,15 +71,21 @@ func (o *operator) create() {
 
 	o.topic = t
 	o.model(func() {
-		o.topics = append(o.topics, t)
+		t.serial, o.topics = byte(len(o.topics)), append(o.topics, t)
 		for i := range partitions {
 			t.partitions = append(t.partitions, newPartition(t, i))
 			o.audit.partitions[directory(t.id, i)] = t.partitions[i]
 		}
 	})
 	for _, p := range t.partitions {
-		for range 1 + o.dice.IntN(2) {
-			o.producers.Go((&producer{world: o.world, dice: o.dice.fork(), partition: p, idempotent: o.dice.chance(0.6)}).run)
+		transactors := min(o.transactors, 1+o.dice.IntN(3))
+		for range transactors {
+			o.producers.Go(o.newTransactor(o.dice.fork(), p).run)
+		}
+		for i := range 1 + o.dice.IntN(2) {
+			if transactors == 0 || i > 0 {
+				o.producers.Go((&producer{world: o.world, dice: o.dice.fork(), partition: p, idempotent: o.dice.chance(0.6)}).run)
+			}
 			o.consumers.Go(o.newConsumer(o.dice.fork(), p).run)
 		}
 	}
@@ -115,27 +123,32 @@ func (o *operator) configure(c policy) {
 		}
 		return err
 	})
-	o.model(func() { t.policies = []policy{c} })
+	o.model(func() {
+		if t.policies[0].compact {
+			t.compactedUntil = now()
+		}
+		t.policies = []policy{c}
+	})
 	o.did(reconfigured)
 }
 
-func (o *operator) trim(p *partition) {
-	o.visitLog(p, func(by *process, l *tiering.Log) {
-		h := o.horizon(by, l, p)
-		offset := oneOf(o.dice, h.end, h.start+o.dice.Int64N(max(h.end-h.start, 0)+1), h.start+o.dice.Int64N(max(h.end-h.start, 0)/4+1))
-		o.story.tell("%v: trimming to %d", p, offset)
-		o.model(func() { p.trimAsked = max(p.trimAsked, offset) })
+func (w *world) trim(d dice, p *partition) {
+	w.visitLog(p, func(by *process, l *tiering.Log) {
+		h := w.horizon(by, l, p)
+		offset := oneOf(d, h.end, h.start+d.Int64N(max(h.end-h.start, 0)+1), h.start+d.Int64N(max(h.end-h.start, 0)/4+1))
+		w.story.tell("%v: trimming to %d", p, offset)
+		w.model(func() { p.trimAsked = max(p.trimAsked, offset) })
 		ctx, cancel := context.WithTimeout(by.ctx, requestTimeout)
 		defer cancel()
 		err := l.Trim(ctx, offset)
-		if o.tolerate(by, err); err != nil {
+		if w.tolerate(by, err); err != nil {
 			return
 		}
-		o.judge(by, p, func() error {
+		w.judge(by, p, func() error {
 			if p.start < offset {
 				return fmt.Errorf("a Trim to %d returned, and the bucket starts at %d", offset, p.start)
 			}
-			o.did(trimmed)
+			w.did(trimmed)
 			p.shown.start = max(p.shown.start, offset)
 			return nil
 		})
@@ -149,11 +162,11 @@ func (w *world) compact(p *partition, timeout time.Duration) (done bool) {
 		w.story.tell("%v: forcing a compaction", p)
 		ctx, cancel := context.WithTimeout(by.ctx, timeout)
 		defer cancel()
-		_, err := by.compactor.Compact(ctx, l, nil)
+		result, err := by.compactor.Compact(ctx, l, nil)
 		w.tolerate(by, err)
 		done = err == nil && w.judge(by, p, func() error {
 			w.did(forced)
-			return p.checkForced(before)
+			return p.checkForced(before, result.CleanOffset)
 		})
 	})
 	return done

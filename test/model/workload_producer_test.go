@@ -22,13 +22,14 @@ const (
 // A producer writes to one partition, and resends until it is acknowledged.
 type producer struct {
 	*world
-	dice       dice
-	partition  *partition
-	idempotent bool
+	dice                      dice
+	partition                 *partition
+	idempotent, transactional bool
 
-	identity *record.Producer // with the next sequence number
-	unacked  []request
-	last     int64 // the offset of its last acknowledged batch
+	transaction *transaction     // its current one
+	identity    *record.Producer // with the next sequence number
+	unacked     []request
+	last        int64 // the offset of its last acknowledged batch
 }
 
 type request struct {
@@ -74,7 +75,10 @@ func (p *producer) identify(by *process) bool {
 			return fmt.Errorf("producer id %d is given out twice", id)
 		}
 		p.producerIDs[id] = true
-		p.identity = &record.Producer{ID: id, Sequence: oneOf[int32](p.dice, 0, 0, math.MaxInt32-10)}
+		// A marker may be the first that a log hears of a producer, and then it wants sequence 0.
+		if p.identity = (&record.Producer{ID: id}); !p.transactional {
+			p.identity.Sequence = oneOf[int32](p.dice, 0, 0, math.MaxInt32-10)
+		}
 		return nil
 	})
 }
@@ -108,8 +112,8 @@ func (p *producer) prepare(messages []message) (r request) {
 	codec := oneOf(p.dice, record.None, record.None, record.Gzip, record.Snappy, record.LZ4, record.Zstd)
 	p.model(func() {
 		r.batch = p.partition.newBatch(messages)
-		r.raw = encode(r.batch, record.BuildOptions{Codec: codec, Producer: p.identity})
-		r.bytes = int64(len(r.raw))
+		r.raw = encode(p.partition.topic, r.batch, record.BuildOptions{Codec: codec, Producer: p.identity, Transactional: p.transactional})
+		r.bytes, r.transaction = int64(len(r.raw)), p.transaction
 	})
 	if p.idempotent {
 		p.identity.Sequence = (p.identity.Sequence + int32(len(messages))) & math.MaxInt32
@@ -124,13 +128,13 @@ func (p *producer) send(by *process, l *tiering.Log) {
 	answers, errs := make([]tiering.Appended, len(requests)), make([]error, len(requests))
 	for i, r := range requests {
 		ctx, cancel := context.WithTimeout(by.ctx, requestTimeout/maxInFlight)
-		answers[i], errs[i] = l.Append(ctx, slices.Clone(r.raw))
+		answers[i], errs[i] = l.AppendVerified(ctx, slices.Clone(r.raw), agreeing)
 		if errs[i] == nil && p.idempotent && p.dice.chance(0.1) {
-			answers[i], errs[i] = l.Append(ctx, slices.Clone(r.raw)) // a resend that catches up with the original
+			answers[i], errs[i] = l.AppendVerified(ctx, slices.Clone(r.raw), agreeing) // a resend that catches up with the original
 		}
 		cancel()
 		if errs[i] == nil && p.dice.chance(0.3) {
-			p.fetch(by, l, p.partition, fetch{offset: atEnd, maxBytes: 1 << 20}) // before the sync, with luck
+			p.fetch(by, l, p.partition, fetch{offset: atEnd, maxBytes: 1 << 20, committed: p.transactional}) // before the sync, with luck
 		}
 	}
 
@@ -150,7 +154,7 @@ func (p *producer) send(by *process, l *tiering.Log) {
 			p.did(budgetFull)
 		case errors.Is(err, record.ErrInvalid) && slices.ContainsFunc(r.messages, func(m message) bool { return m.key == nil }):
 			continue
-		case errors.Is(err, tiering.ErrOutOfOrderSequence) && inOrder,
+		case errors.Is(err, tiering.ErrOutOfOrderSequence) && inOrder, errors.Is(err, tiering.ErrTransactionState),
 			errors.Is(err, tiering.ErrProducerFenced), errors.Is(err, record.ErrInvalid), errors.Is(err, record.ErrTimestamp), errors.Is(err, record.ErrTooLarge):
 			p.judge(by, p.partition, func() error { return fmt.Errorf("batch %d is refused for good: %w", r.id, err) })
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/internal/testkit/fakebucket"
+	"github.com/firnlog/firn/tiering"
 )
 
 // patience is the simulated time that anything may take once the faults are over.
@@ -54,6 +55,7 @@ func newWorld(t *testing.T, seed uint64, total *tally) *world {
 	w.audit = auditor{
 		bucket: w.bucket, story: w.story, did: w.did,
 		partitions: map[string]*partition{}, objects: map[string]*object{}, segments: map[*partition][]*object{},
+		manifests: map[*partition]*tiering.Manifest{},
 	}
 	return w
 }
@@ -67,8 +69,11 @@ func (w *world) run() {
 	}()
 	w.others.Go(w.machine.run)
 	for i := range w.names {
-		o := &operator{world: w, dice: w.dice.fork(), name: string(rune('a' + i))}
+		o := &operator{world: w, dice: w.dice.fork(), name: topicName(i)}
 		w.operators.Go(o.run)
+	}
+	if w.erasureGap > 0 {
+		w.operators.Go((&officer{world: w, dice: w.dice.fork()}).run)
 	}
 	w.faults.rage()
 
@@ -78,6 +83,7 @@ func (w *world) run() {
 	w.await("the producers", &w.producers)
 	w.produced.Store(true)
 	w.await("the consumers", &w.consumers)
+	w.awaitErasures()
 	w.checkRest()
 }
 
