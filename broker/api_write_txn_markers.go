@@ -55,6 +55,21 @@ func (h *handlers) writeMarker(ctx context.Context, m kmsg.WriteTxnMarkersReques
 	if m.ProducerID < 0 || m.ProducerEpoch < 0 {
 		return slices.Repeat([]error{kerr.InvalidRequest}, len(partitions))
 	}
+	// It would fence the real coordinator, whose markers could then end nothing.
+	if m.CoordinatorEpoch > h.coordinatorEpoch() {
+		return slices.Repeat([]error{kerr.TransactionCoordinatorFenced}, len(partitions))
+	}
 	marker := record.Marker{ProducerID: m.ProducerID, ProducerEpoch: m.ProducerEpoch, Commit: m.Committed, CoordinatorEpoch: m.CoordinatorEpoch}
 	return markerWriter{h.store, h.groups}.send(ctx, marker, partitions)
+}
+
+// coordinatorEpoch returns the highest that a coordinator of transactions has.
+func (h *handlers) coordinatorEpoch() (epoch int32) {
+	topic := h.topicByName(transactionsTopic)
+	for partition := int32(0); topic.err == nil && partition < topic.Partitions; partition++ {
+		if l, err := h.store.Log(topic.ID, partition); err == nil {
+			epoch = max(epoch, l.Epoch())
+		}
+	}
+	return epoch
 }

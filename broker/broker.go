@@ -67,6 +67,7 @@ func Start(ctx context.Context, c Config) (*Broker, error) {
 		ports.close()
 		return nil, err
 	}
+	b.coordinate(ctx, c.TakeOver, c.Logger)
 	b.serve(ports.kafka, ports.advertised, c.Logger)
 	return b, nil
 }
@@ -104,10 +105,20 @@ func (b *Broker) openStore(ctx context.Context, c Config) (err error) {
 	return err
 }
 
-func (b *Broker) serve(listener net.Listener, advertised address, logger *slog.Logger) {
+func (b *Broker) coordinate(ctx context.Context, takeOver bool, logger *slog.Logger) {
 	s := b.settings
 	b.groups = openCoordinator(b.store, s, logger, b.admin.Meter())
 	b.transactions = openTransactor(b.store, markerWriter{b.store, b.groups}.send, s, logger, b.admin.Meter())
+	if takeOver {
+		if err := b.transactions.afterTakeOver(ctx); err != nil {
+			logger.Warn("some transactions from before the take-over are still open, and may be committed in part", "error", err)
+		}
+	}
+	b.transactions.orphans.Wake()
+}
+
+func (b *Broker) serve(listener net.Listener, advertised address, logger *slog.Logger) {
+	s := b.settings
 	b.kafka = wire.Serve(listener, newHandlers(b.store, b.groups, b.transactions, s, advertised, logger).apis(), wire.Options{
 		MaxRequestBytes: s.SocketRequestMaxBytes, MaxConnections: min(s.MaxConnections, affordableConnections()), MaxIdle: s.ConnectionsMaxIdle,
 		Logger: logger, Meter: b.admin.Meter(),

@@ -249,7 +249,7 @@ func TestMarkersSkipATopicThatHasGone(t *testing.T) {
 	expectEqual(t, "offset", s.committed("g", "gone"), -1)
 }
 
-func TestATakeOverAbortsTheTransactionsThatTheirCoordinatorHasLost(t *testing.T) {
+func TestATakeOverAbortsEveryTransactionThatIsOpen(t *testing.T) {
 	s := newStage(t)
 	known, forgotten := s.writer("known").write("t", "a=1"), s.writer("forgotten")
 	s.writer("outdated").write("t", "b=lost")
@@ -263,12 +263,12 @@ func TestATakeOverAbortsTheTransactionsThatTheirCoordinatorHasLost(t *testing.T)
 
 	s.takeOver()
 	eventually(t, "the orphans are aborted", func() bool {
-		return strings.Contains(get(t, s.AdminAddr(), "/metrics").body, `firn_transactions_ended_total{outcome="orphaned"} 4`)
+		return strings.Contains(get(t, s.AdminAddr(), "/metrics").body, `firn_transactions_ended_total{outcome="orphaned"} 5`)
 	})
 	expectCode(t, forgotten.code(forgotten.add("t")), kerr.ProducerFenced)
-	known.commit()
+	expectCode(t, known.code(known.end(true)), kerr.ProducerFenced)
 	eventually(t, "the log is stable", func() bool { return s.stableOffset("t", latest) == s.offset("t", latest) })
-	s.expectVisible("a=1", "plain=plain")
+	s.expectVisible("plain=plain")
 	expectEqual(t, "offset", s.committed("g", "t"), -1)
 }
 
@@ -283,6 +283,20 @@ func TestASuccessorDoesNotCommitRecordsWhoseAbortMarkerWasLostInATakeOver(t *tes
 	s.takeOver()
 	eventually(t, "the orphan is aborted", func() bool { return s.stableOffset("t", latest) == 2 })
 	expectCode(t, successor.code(successor.end(true)), kerr.ProducerFenced)
+	s.expectVisible()
+}
+
+func TestAProducerDoesNotCommitItsOwnAbortedRecordsAfterATakeOver(t *testing.T) {
+	s := newStage(t)
+	w := s.writer("w").write("t", "a=aborted")
+	s.upload("t")
+	w.must(w.end(false))
+	w.must(w.add("t"))
+	s.upload(transactionsTopic)
+
+	s.takeOver()
+	expectCode(t, w.code(w.end(true)), kerr.ProducerFenced)
+	eventually(t, "the orphan is aborted", func() bool { return s.stableOffset("t", latest) == 2 })
 	s.expectVisible()
 }
 

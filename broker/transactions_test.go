@@ -244,9 +244,10 @@ func TestAForcedMarkerIsFencedLikeAnyAndHarmsNoGroup(t *testing.T) {
 	waiter.conn.Send(joinRequest("live")) // which a reload of the groups would turn away
 	eventually(t, "the group rebalances", func() bool { return s.heartbeat(member) == kerr.RebalanceInProgress.Code })
 	for _, topic := range []string{"t", offsetsTopic} {
-		expectCode(t, s.code(stale.abortMarker(topic, 5)), kerr.InvalidProducerEpoch)
-		expectCode(t, s.code(w.abortMarker(topic, 5)), nil)
-		expectCode(t, s.code(w.abortMarker(topic, 4)), kerr.TransactionCoordinatorFenced)
+		expectCode(t, s.code(stale.abortMarker(topic, 0)), kerr.InvalidProducerEpoch)
+		expectCode(t, s.code(w.abortMarker(topic, 1000)), kerr.TransactionCoordinatorFenced) // which no coordinator has
+		expectCode(t, s.code(w.abortMarker(topic, 0)), nil)
+		expectCode(t, s.code(w.abortMarker(topic, -1)), kerr.TransactionCoordinatorFenced)
 	}
 	expectCode(t, s.heartbeat(member), kerr.RebalanceInProgress)
 	expectEqual(t, "offset", s.committed("g", "t"), -1)

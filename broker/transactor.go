@@ -11,6 +11,7 @@ import (
 	"github.com/firnlog/firn/broker/internal/config"
 	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/txn"
+	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/task"
 	"github.com/firnlog/firn/tiering"
 )
@@ -34,8 +35,9 @@ func openTransactor(store *tiering.Store, send markerSender, s *config.Settings,
 		Timeout:    minTimeout, Logger: logger,
 	})}
 	couriers.start(c)
-	c.orphans = task.New(task.Logged(logger, "looking for orphaned transactions", c.abortOrphans))
-	c.orphans.Wake()
+	c.orphans = task.New(task.Logged(logger, "looking for orphaned transactions", func(ctx context.Context) (int64, error) {
+		return clock.Never, c.abortOrphans(ctx, false)
+	}))
 	c.observe(meter, s.Transactions.MaxTimeoutMs)
 	return c
 }

@@ -5,11 +5,12 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/txn"
-	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/internal/task"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -36,16 +37,33 @@ func (o openTransaction) stillOpen() bool {
 	})
 }
 
-// abortOrphans is a task. It is run again until it has settled all that it found.
-func (c *transactor) abortOrphans(ctx context.Context) (int64, error) {
+// takeOverPatience bounds how long a start waits for the first search.
+const takeOverPatience = 30 * time.Second
+
+// afterTakeOver aborts every transaction that is open and undecided, and must come
+// before any client. The lost disk may have had its abort marker, and its
+// producer's next commit would then adopt it.
+func (c *transactor) afterTakeOver(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, takeOverPatience)
+	defer cancel()
+	var backoff task.Backoff
+	for {
+		if err := c.abortOrphans(ctx, true); err == nil || backoff.Wait(ctx) != nil {
+			return err
+		}
+	}
+}
+
+// abortOrphans must be run again until it has settled all that it found.
+func (c *transactor) abortOrphans(ctx context.Context, markersLost bool) error {
 	// In this order, so that whoever began one of these is in the list.
 	open, failure := openTransactions(c.store)
 	if len(open) == 0 {
-		return clock.Never, failure
+		return failure
 	}
 	all, err := c.list(ctx)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	ids := make(map[int64]string, len(all))
 	for _, s := range all {
@@ -53,12 +71,12 @@ func (c *transactor) abortOrphans(ctx context.Context) (int64, error) {
 	}
 	for _, o := range open {
 		if id, known := ids[o.ID]; known {
-			failure = cmp.Or(failure, c.reclaim(ctx, id, o))
+			failure = cmp.Or(failure, c.reclaim(ctx, id, o, markersLost))
 		} else {
 			failure = cmp.Or(failure, c.abortUnknown(ctx, o))
 		}
 	}
-	return clock.Never, failure
+	return failure
 }
 
 // openTransactions returns an error too while any partition has yet to open.
@@ -83,10 +101,10 @@ func openTransactions(store *tiering.Store) (open []openTransaction, failure err
 }
 
 // reclaim leaves the matter to the coordinator, since the producer may be alive.
-func (c *transactor) reclaim(ctx context.Context, id string, o openTransaction) (pending error) {
+func (c *transactor) reclaim(ctx context.Context, id string, o openTransaction, markersLost bool) (pending error) {
 	err := c.do(ctx, id, func(m *txn.Machine, t *statelog.Turn) {
 		// Inside the turn, or a transaction that has just completed would look forgotten.
-		if o.stillOpen() && !m.Reclaim(t, id, txn.Producer{ID: o.ID, Epoch: o.Epoch}, o.partition()) {
+		if o.stillOpen() && !m.Reclaim(t, id, txn.Producer{ID: o.ID, Epoch: o.Epoch}, o.partition(), markersLost) {
 			pending = errMarkersPending
 		}
 	})

@@ -88,6 +88,9 @@ func TestKeysThatLookLikeMarkersTouchNone(t *testing.T) {
 		w.Abort()
 		p.Compact()
 		p.Want("2:kept=1", "3:<commit>", "5:<abort>", "6:"+zero+"=new", "7:"+one+"=new", "8:<commit>", "9:<abort>")
+
+		rig.Equal(r, "matches", fmt.Sprint(erase(r, zero, one).Matches), "[1 1]")
+		p.Want("2:kept=1", "3:<commit>", "5:<abort>", "8:<commit>", "9:<abort>", "10:"+zero, "11:"+one)
 	})
 }
 

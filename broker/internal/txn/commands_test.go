@@ -114,7 +114,9 @@ func (c command) end(commit bool) {
 // reclaim tells of a transaction that a partition has open.
 func (c command) reclaim() {
 	var settled bool
-	c.turn(func(t *statelog.Turn) { settled = c.m.Reclaim(t, c.options["id"], c.producer(), c.partitions()[0]) })
+	c.turn(func(t *statelog.Turn) {
+		settled = c.m.Reclaim(t, c.options["id"], c.producer(), c.partitions()[0], false)
+	})
 	c.say("settled: %v", settled)
 }
 

@@ -217,10 +217,10 @@ func forcedMarkers(s *script) {
 	}
 	s.ask("producers", describeProducers(t, 0, 1, 2))
 	s.ask("producers of an unknown topic", describeProducers(s.unknownTopic(), 0))
-	s.ask("past epoch", abort(x.but(impostors[0].edit), 5, t, 0))
-	s.ask("unknown topic", abort(x, 5, s.unknownTopic(), 0))
-	s.ask("abort", abort(x, 5, t, 0, 2))
-	s.ask("past coordinator", abort(x, 4, t, 0))
+	s.ask("past epoch", abort(x.but(impostors[0].edit), 0, t, 0))
+	s.ask("unknown topic", abort(x, 0, s.unknownTopic(), 0))
+	s.ask("abort", abort(x, 0, t, 0, 2))
+	s.ask("past coordinator", abort(x, -1, t, 0))
 	s.ask("producers afterwards", describeProducers(t, 0))
 	s.ask("what is left", committedOnly(fetch(t, from(0, 0))))
 }
