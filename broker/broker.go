@@ -113,6 +113,11 @@ func (b *Broker) coordinate(ctx context.Context, takeOver bool, logger *slog.Log
 		if err := b.transactions.afterTakeOver(ctx); err != nil {
 			logger.Warn("some transactions from before the take-over are still open, and may be committed in part", "error", err)
 		}
+		if n, err := b.groups.afterTakeOver(ctx); err != nil {
+			logger.Warn("some groups' offsets may lie past their partitions' ends; reset them before producers resume", "error", err)
+		} else if n > 0 {
+			logger.Warn("groups had consumed records that the take-over has lost; their offsets are now at their partitions' ends", "offsets", n)
+		}
 	}
 	b.transactions.orphans.Wake()
 }

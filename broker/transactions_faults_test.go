@@ -300,6 +300,20 @@ func TestAProducerDoesNotCommitItsOwnAbortedRecordsAfterATakeOver(t *testing.T) 
 	s.expectVisible()
 }
 
+func TestAfterATakeOverAGroupSkipsNoRecordThatReusesAnOffset(t *testing.T) {
+	s := newStage(t)
+	s.produce("t", 0, batchOf("a", "b"))
+	s.upload("t")
+	s.produce("t", 0, batchOf("lost", "too"))
+	s.commit("behind", "t", 1)
+	s.commit("ahead", "t", 4)
+	s.upload(offsetsTopic)
+
+	s.takeOver()
+	s.produce("t", 0, batchOf("c", "d", "e"))
+	expectEqual(t, "offsets", []int64{s.committed("behind", "t"), s.committed("ahead", "t")}, []int64{1, 2})
+}
+
 // upload puts all of partition 0 in the bucket.
 func (s *stage) upload(topic string) {
 	s.t.Helper()

@@ -21,9 +21,9 @@ const recheck = 200 * time.Millisecond
 // An eraseWorker sees one partition through its erasures, and lasts while it has any.
 type eraseWorker struct {
 	*Eraser
-	id   partitionID
-	name string
-	todo []*assignment
+	id       partitionID
+	name     string
+	assigned []*assignment
 	// undecided is an open transaction that has written one of the keys past its cut-off.
 	undecided *undecidedError
 
@@ -64,7 +64,7 @@ func (w *eraseWorker) run() {
 			continue
 		}
 		backoff = task.Backoff{}
-		if slices.ContainsFunc(w.todo, func(a *assignment) bool { return a.part().GoneAt == 0 }) {
+		if slices.ContainsFunc(w.assigned, func(a *assignment) bool { return a.part().GoneAt == 0 }) {
 			select {
 			case <-time.After(recheck):
 			case <-w.ctx.Done():
@@ -77,9 +77,9 @@ func (w *eraseWorker) run() {
 func (w *eraseWorker) takeWork() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.todo = slices.DeleteFunc(append(w.todo, w.arrived...), func(a *assignment) bool { return a.part().GoneAt != 0 })
+	w.assigned = slices.DeleteFunc(append(w.assigned, w.arrived...), func(a *assignment) bool { return a.part().GoneAt != 0 })
 	w.arrived = nil
-	if len(w.todo) == 0 || w.ctx.Err() != nil {
+	if len(w.assigned) == 0 || w.ctx.Err() != nil {
 		delete(w.workers, w.id)
 		return false
 	}
@@ -121,7 +121,7 @@ func (w *eraseWorker) attempt(ctx context.Context) error {
 func (w *eraseWorker) awaitPurge(ctx context.Context) (*erasure.Blocker, error) {
 	purged, err := w.store.Purged(w.id.topic)
 	if purged {
-		return nil, w.finish(ctx, w.todo, 0)
+		return nil, w.finish(ctx, w.assigned, 0)
 	}
 	waiting := &erasure.Blocker{Kind: blockedByDeletion, Detail: "the topic has been deleted, and its objects are still to follow"}
 	if err != nil {
@@ -132,7 +132,7 @@ func (w *eraseWorker) awaitPurge(ctx context.Context) (*erasure.Blocker, error) 
 
 func (w *eraseWorker) advance(ctx context.Context, l *tiering.Log) (waiting *erasure.Blocker, err error) {
 	var ready, quiet []*assignment
-	for _, a := range w.todo {
+	for _, a := range w.assigned {
 		if a.part().Cutoff == nil {
 			if err := w.cutLate(ctx, a); err != nil {
 				return nil, err
@@ -163,7 +163,7 @@ func (w *eraseWorker) advance(ctx context.Context, l *tiering.Log) (waiting *era
 	}
 
 	var end int64
-	for _, a := range w.todo {
+	for _, a := range w.assigned {
 		if a.unpublished && a.quietAt <= clock.Now() {
 			quiet, end = append(quiet, a), max(end, a.cutoff(l))
 		} else if a.unpublished {

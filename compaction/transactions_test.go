@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/firnlog/firn/internal/testkit/fakebucket"
 	"github.com/firnlog/firn/internal/testkit/rig"
 )
 
@@ -73,6 +74,23 @@ func TestASlowReaderSeesExactlyTheCommits(t *testing.T) {
 		p.WantCommitted(want...)
 		settle()
 		p.WantCommitted(want...)
+	})
+}
+
+func TestAnAbortThatIsCompactedAwayIsNotListedFromMemory(t *testing.T) {
+	run(t, func(r *rig.Rig) {
+		r.Config.ObjectBytes = 1024
+		r.Start()
+		p := eager(r, "t", "segment.ms=1000", "delete.retention.ms=0")
+		// The head keeps its segment, and the abort, since its second object is not uploaded.
+		r.Refuse(rig.On(fakebucket.Put, "/00000000000000000004-", ".seg"))
+		w, last := p.Writer(7), "last="+strings.Repeat("v", 900)
+		w.Write("a=aborted").Abort()
+		w.Write("b=1").Commit()
+		p.Produce(last)
+		r.Sleep(time.Minute)
+		p.Want("2:b=1", "3:<commit>", "4:"+last)
+		p.WantCommitted("2:b=1", "4:"+last)
 	})
 }
 

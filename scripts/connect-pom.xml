@@ -1,7 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- Kafka Connect, its file connectors and MirrorMaker 2, for install-tools. They call Kafka's internal
      classes, which move between releases, so they get a class path of one version. Nothing is built. -->
-<project xmlns="http://maven.apache.org/POM/4.0.0">
+<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>firn</groupId>
   <artifactId>connect-peer</artifactId>

@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- The jars that install-tools fetches: Apache Kafka's broker, Java client, tools and Streams. Nothing is built. -->
-<project xmlns="http://maven.apache.org/POM/4.0.0">
+<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>firn</groupId>
   <artifactId>kafka-peer</artifactId>

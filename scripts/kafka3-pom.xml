@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- The older Java client that install-tools fetches. Nothing is built. -->
-<project xmlns="http://maven.apache.org/POM/4.0.0">
+<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>firn</groupId>
   <artifactId>kafka3-peer</artifactId>

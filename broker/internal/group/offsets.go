@@ -55,6 +55,24 @@ func (m *Machine) SetCatalog(t *statelog.Turn, c *catalog.Catalog) {
 	}
 }
 
+// Rewind lowers each offset that lies past its partition's end, and returns how
+// many there were. A consumer would skip the records that come to reuse those offsets.
+func (m *Machine) Rewind(t *statelog.Turn, end func(topic uid.ID, partition int32) int64) (n int) {
+	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
+		g := m.groups[id]
+		for _, p := range slices.SortedFunc(maps.Keys(g.offsets), partition.compare) {
+			if o := g.offsets[p]; o.offset > end(o.topicID, p.number) {
+				o.offset, o.leaderEpoch = end(o.topicID, p.number), -1
+				m.putOffset(g, p, o)
+				overtake(g.staged[p])
+				t.Store(offsetKey(g.id, p), offsetValue(o))
+				n++
+			}
+		}
+	}
+	return n
+}
+
 // topic looks up a topic by its name or, from firstWithTopicIDs, by its id.
 func (m *Machine) topic(version int16, name string, id uid.ID) (*catalog.Topic, *kerr.Error) {
 	topic, unknown := m.catalog.Topic(name), kerr.UnknownTopicOrPartition
