@@ -129,7 +129,8 @@ func auditUnderLoad(s *shell, rounds int) {
 			}
 			return err
 		},
-		func(int) error { return exits(0, "produce users -K :", "compact users") },
+		func(int) error { return exits(0, "compact users") },
+		// Nobody else writes this key: compaction could then take every match before the search.
 		func(int) error { return exits(0, "produce users -K :", "erase --topic users --key k --wait") },
 		func(round int) error {
 			name := fmt.Sprint("brief", round)
