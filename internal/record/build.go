@@ -3,6 +3,7 @@ package record
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 )
 
 // Producer identifies an idempotent producer's batch.
@@ -70,7 +71,7 @@ const emptyGzip = "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff" + "\x03\x00" + "\x0
 // PadGap returns a copy of a Gap that means the same but has a body: its lack
 // of records, in gzip.
 func PadGap(gap Batch) Batch {
-	b := append(gap[:HeaderSize:HeaderSize], emptyGzip...)
+	b := slices.Concat(gap[:HeaderSize], Batch(emptyGzip))
 	b.setAttributes(uint16(Gzip))
 	b.seal()
 	return b

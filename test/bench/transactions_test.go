@@ -47,15 +47,19 @@ func BenchmarkCommits(b *testing.B) {
 	server := peers.MinIO(b)
 	broker := firnproc.Start(b, firnproc.Options{Bucket: server.NewBucket(b), Endpoint: server.Endpoint, Env: server.Env()})
 	kafka, firn := newCommitters(b, node.Pid, node.Client), newCommitters(b, broker.Pid(), broker.Client)
-	kafka.run(b, manyProducers, jvmWarmUp)
-	firn.run(b, manyProducers, commitTurn)
+	kafka.run(b, manyProducers, 0, jvmWarmUp)
+	firn.run(b, manyProducers, 0, commitTurn)
 	kafka.expectSyncing(b, "t", "__transaction_state")
 
-	for _, producers := range []int{1, manyProducers} {
-		b.Run(fmt.Sprint("producers=", producers), func(b *testing.B) {
+	// Flat out, the faster broker's latency is that of a higher load. The last row has one load for both.
+	for _, row := range []struct {
+		producers int
+		every     time.Duration
+	}{{1, 0}, {manyProducers, 0}, {manyProducers, 50 * time.Millisecond}} {
+		b.Run(fmt.Sprintf("producers=%d/every=%v", row.producers, row.every), func(b *testing.B) {
 			reportMedians(b, func() figures {
-				f := firn.run(b, producers, commitTurn)
-				for unit, value := range kafka.run(b, producers, commitTurn) {
+				f := firn.run(b, row.producers, row.every, commitTurn)
+				for unit, value := range kafka.run(b, row.producers, row.every, commitTurn) {
 					f["kafka-"+unit] = value
 				}
 				f["%kafka"] = 100 * f["commits/s"] / f["kafka-commits/s"]
@@ -95,8 +99,9 @@ func newCommitters(b *testing.B, pid int, connect func(...kgo.Opt) *kgo.Client) 
 	return c
 }
 
-// run has the first n producers commit for a time.
-func (c *committers) run(b *testing.B, n int, turn time.Duration) figures {
+// run has the first n producers commit for a time. Each begins a transaction no
+// more often than every so long, and they are spread over that interval.
+func (c *committers) run(b *testing.B, n int, every, turn time.Duration) figures {
 	whole, last := make([][]time.Duration, n), make([][]time.Duration, n)
 	patience, cancel := context.WithTimeout(b.Context(), turn+firnproc.Patience)
 	defer cancel()
@@ -106,7 +111,9 @@ func (c *committers) run(b *testing.B, n int, turn time.Duration) figures {
 	for i, producer := range c.producers[:n] {
 		producers.Go(func() error {
 			value := make([]byte, recordBytes)
-			for opened := time.Now(); opened.Sub(began) < turn; opened = time.Now() {
+			for next := began.Add(every * time.Duration(i) / time.Duration(n)); time.Since(began) < turn; next = next.Add(every) {
+				time.Sleep(time.Until(next))
+				opened := time.Now()
 				if err := producer.BeginTransaction(); err != nil {
 					return err
 				}

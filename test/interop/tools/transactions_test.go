@@ -28,10 +28,10 @@ const (
 
 func transactionsAreListedAndDescribed(s *shell) {
 	s.create("payments", 1, "retention.ms=-1", "local.retention.bytes=0")
-	done, doneID := s.transact("done", "payments", 2) // and offset 2 is its marker
+	done, doneID := s.transact("done", 2) // and offset 2 is its marker
 	s.must(done.EndTransaction(s.Context(), kgo.TryCommit))
-	s.awaitStable("payments", 3)
-	_, openID := s.transact("open", "payments", 3)
+	s.awaitStable(3)
+	_, openID := s.transact("open", 3)
 	s.upload("payments")
 
 	s.match("kafka-transactions list", listHeader, fmt.Sprintf("done 1 %d CompleteCommit", doneID), fmt.Sprintf("open 1 %d Ongoing", openID))
@@ -53,7 +53,7 @@ func TestAForgottenTransactionIsAbortedAndAnOpenOneCanBe(t *testing.T) {
 	s := &shell{t, b.Options, client, kadm.NewClient(client)}
 	s.create("payments", 1, "retention.ms=-1", "local.retention.bytes=0")
 	s.fill("payments", 1000)
-	s.transact("forgotten", "payments", 3)
+	s.transact("forgotten", 3)
 	s.fill("payments", 2000)
 	s.upload("payments")
 	b.Kill()
@@ -65,41 +65,41 @@ func TestAForgottenTransactionIsAbortedAndAnOpenOneCanBe(t *testing.T) {
 	b.Start()
 
 	const find = "kafka-transactions find-hanging --broker-id 1 --max-transaction-timeout 0"
-	s.awaitStable("payments", 6)
+	s.awaitStable(6)
 	s.match(find, hangingHeader)
 
-	s.transact("stuck", "payments", 1)
+	s.transact("stuck", 1)
 	s.expect("kafka-transactions abort --topic payments --partition 0 --start-offset 6")
-	s.awaitStable("payments", 8)
-	s.transact("slow", "payments", 1)
+	s.awaitStable(8)
+	s.transact("slow", 1)
 	s.output("", "kafka-transactions forceTerminateTransaction --transactionalId slow")
-	s.awaitStable("payments", 10)
+	s.awaitStable(10)
 	s.expect("kafka-console-consumer --topic payments --partition 0 --offset earliest --isolation-level read_committed --max-messages 2 --formatter-property print.offset=true",
 		"Offset:0 value", "Offset:4 value")
 }
 
-// transact opens a transaction with so many records.
-func (s *shell) transact(id, topic string, records int) (producer *kgo.Client, producerID int64) {
+// transact opens a transaction with so many records in the topic payments.
+func (s *shell) transact(id string, records int) (producer *kgo.Client, producerID int64) {
 	s.Helper()
 	producer, err := kgo.NewClient(kgo.SeedBrokers(s.broker.Addr), kgo.TransactionalID(id), kgo.TransactionTimeout(15*time.Minute))
 	s.must(err)
 	s.Cleanup(producer.Close)
 	s.must(producer.BeginTransaction())
 	for range records {
-		s.must(producer.ProduceSync(s.Context(), &kgo.Record{Topic: topic, Value: []byte("value")}).FirstErr())
+		s.must(producer.ProduceSync(s.Context(), &kgo.Record{Topic: "payments", Value: []byte("value")}).FirstErr())
 	}
 	producerID, _, err = producer.ProducerID(s.Context())
 	s.must(err)
 	return producer, producerID
 }
 
-// awaitStable waits for the last stable offset of a topic's first partition.
-func (s *shell) awaitStable(topic string, want int64) {
+// awaitStable waits for the last stable offset of payments-0.
+func (s *shell) awaitStable(want int64) {
 	s.Helper()
 	firnproc.Eventually(s, func() error {
-		listed, err := s.admin.ListCommittedOffsets(s.Context(), topic)
+		listed, err := s.admin.ListCommittedOffsets(s.Context(), "payments")
 		s.must(err)
-		if got := listed[topic][0]; got.Offset != want {
+		if got := listed["payments"][0]; got.Offset != want {
 			return fmt.Errorf("the last stable offset is %+v, want %d", got, want)
 		}
 		return nil
