@@ -8,6 +8,9 @@ SCRIPTS := .ci/run scripts/install-tools $(wildcard scripts/*.sh deploy/*.sh $(D
 TOOLS := $(CURDIR)/.tools
 LINTS := lint-go lint-shell lint-python lint-node lint-java
 
+# The linter's cache holds absolute paths, so another checkout's would give false findings.
+export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
+
 .PHONY: build test race lint $(LINTS) tools bench clean
 
 build:
