@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"sort"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -80,18 +79,11 @@ func (p *planner) planRange(ctx context.Context, lo, hi uint64) error {
 	}
 
 	newer := p.table.sorted()
-	from := func(hi uint64) []keyindex.Entry {
-		return newer[sort.Search(len(newer), func(i int) bool { return newer[i].Hi >= hi }):]
-	}
-	couldHold := func(lo, hi uint64) bool {
-		rest := from(lo)
-		return len(rest) > 0 && rest[0].Hi <= hi
-	}
 	clean := p.clean[:min(len(p.clean), len(p.drops.segments))]
 	return p.each(ctx, clean, func(ctx context.Context, s tiering.Segment) error {
-		return p.scan(ctx, s, lo, hi, couldHold, func(page []keyindex.Entry) error {
+		return p.scan(ctx, s, lo, hi, keyindex.Wanting(newer), func(page []keyindex.Entry) error {
 			if len(page) > 0 {
-				p.probe(page, from(page[0].Hi))
+				p.probe(page, keyindex.From(newer, page[0].Hi))
 			}
 			return nil
 		})

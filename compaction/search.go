@@ -135,14 +135,7 @@ func (s *search) segment(ctx context.Context, segment tiering.Segment) error {
 
 // probe returns the keys and offsets of a segment's records that have a wanted digest.
 func (s *search) probe(ctx context.Context, segment tiering.Segment) (hits []record.Record, err error) {
-	from := func(hi uint64) []digestOf {
-		return s.digests[sort.Search(len(s.digests), func(i int) bool { return s.digests[i].Hi >= hi }):]
-	}
-	couldHold := func(lo, hi uint64) bool {
-		rest := from(lo)
-		return len(rest) > 0 && rest[0].Hi <= hi
-	}
-	err = s.scanIndex(ctx, s.tail, segment, nil, 0, math.MaxUint64, couldHold, func(page []keyindex.Entry) error {
+	err = s.scanIndex(ctx, s.tail, segment, nil, 0, math.MaxUint64, keyindex.Wanting(s.digests), func(page []keyindex.Entry) error {
 		for _, e := range page {
 			if i, ok := slices.BinarySearchFunc(s.digests, e.Digest, digestOf.Compare); ok {
 				hits = append(hits, record.Record{Offset: e.Offset(), Key: s.digests[i].key})

@@ -59,8 +59,7 @@ type group struct {
 	staged  map[partition][]stagedOffset // in the order of the log
 	checkAt int64                        // when to look for expired offsets
 
-	due  int64 // no later than any of its deadlines
-	slot int   // in the agenda
+	statelog.Timer // due no later than any of its deadlines
 }
 
 type member struct {

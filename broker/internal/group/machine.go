@@ -14,7 +14,6 @@
 package group
 
 import (
-	"container/heap"
 	"maps"
 	"slices"
 
@@ -43,7 +42,7 @@ type Machine struct {
 	catalog *catalog.Catalog
 
 	groups map[string]*group
-	agenda agenda
+	agenda statelog.Agenda[*group]
 	topics map[uid.ID]int           // how many offsets each has
 	places map[int64]map[place]bool // of each producer's staged offsets
 	census Census
@@ -85,12 +84,7 @@ func (m *Machine) Start(t *statelog.Turn) {
 }
 
 // Due returns when Tick next has work.
-func (m *Machine) Due() int64 {
-	if len(m.agenda) == 0 {
-		return clock.Never
-	}
-	return m.agenda[0].due
-}
+func (m *Machine) Due() int64 { return m.agenda.Due() }
 
 // Tick applies the timeouts that have passed.
 func (m *Machine) Tick(t *statelog.Turn) {
@@ -104,8 +98,7 @@ func (m *Machine) Tick(t *statelog.Turn) {
 			m.expireOffsets(t, g)
 		}
 		if m.groups[g.id] == g {
-			g.due = g.nextDeadline()
-			heap.Fix(&m.agenda, g.slot)
+			m.agenda.Set(g, g.nextDeadline())
 		}
 	}
 }
@@ -121,9 +114,9 @@ func (m *Machine) Events() []Event {
 }
 
 func (m *Machine) addGroup(id string) *group {
-	g := &group{id: id, phaseEnd: clock.Never, checkAt: clock.Never, due: clock.Never}
+	g := &group{id: id, phaseEnd: clock.Never, checkAt: clock.Never}
 	m.groups[id] = g
-	heap.Push(&m.agenda, g)
+	m.agenda.Add(g)
 	m.census.Groups[g.state]++
 	m.census.Bytes += groupBytes(id)
 	return g
@@ -142,7 +135,7 @@ func (m *Machine) dropGroup(g *group) {
 		m.removePending(g, id)
 	}
 	delete(m.groups, g.id)
-	heap.Remove(&m.agenda, g.slot)
+	m.agenda.Remove(g)
 	m.census.Groups[g.state]--
 	m.census.Bytes -= groupBytes(g.id)
 }

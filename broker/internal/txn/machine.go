@@ -13,12 +13,10 @@
 package txn
 
 import (
-	"container/heap"
 	"maps"
 	"slices"
 
 	"github.com/firnlog/firn/broker/internal/statelog"
-	"github.com/firnlog/firn/internal/clock"
 )
 
 // Config holds the broker's settings for transactions. Times are in milliseconds.
@@ -41,7 +39,7 @@ type Machine struct {
 	started int64
 
 	byID    map[string]*transaction
-	agenda  agenda
+	agenda  statelog.Agenda[*transaction]
 	census  Census
 	events  []Event
 	decided []string
@@ -89,12 +87,7 @@ func (m *Machine) Start(t *statelog.Turn) {
 }
 
 // Due returns when Tick next has work.
-func (m *Machine) Due() int64 {
-	if len(m.agenda) == 0 {
-		return clock.Never
-	}
-	return m.agenda[0].due
-}
+func (m *Machine) Due() int64 { return m.agenda.Due() }
 
 // Tick applies the timeouts that have passed.
 func (m *Machine) Tick(t *statelog.Turn) {
@@ -125,9 +118,9 @@ func (m *Machine) Events() []Event {
 func (m *Machine) put(id string, next entry) *transaction {
 	x := m.byID[id]
 	if x == nil {
-		x = &transaction{id: id, due: clock.Never, offset: -1}
+		x = &transaction{id: id, offset: -1}
 		m.byID[id] = x
-		heap.Push(&m.agenda, x)
+		m.agenda.Add(x)
 	} else {
 		m.count(x, -1)
 	}
@@ -148,7 +141,7 @@ func (m *Machine) store(t *statelog.Turn, id string, next entry) {
 func (m *Machine) drop(x *transaction) {
 	m.count(x, -1)
 	delete(m.byID, x.id)
-	heap.Remove(&m.agenda, x.slot)
+	m.agenda.Remove(x)
 }
 
 func (m *Machine) count(x *transaction, sign int) {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firnlog/firn/broker/internal/statelog"
 )
 
 // State is where an id is in its cycle. The numbers are Kafka's.
@@ -74,8 +76,7 @@ type transaction struct {
 	offset  int64 // of its last record, or -1 if that was replayed
 	waiting []waiter
 
-	due  int64
-	slot int // in the agenda
+	statelog.Timer
 }
 
 // check refuses all but the id's current producer. x may be nil.

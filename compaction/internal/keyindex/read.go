@@ -145,3 +145,22 @@ func (x Index) decode(entries []Entry, page int, data []byte, lo, hi uint64) ([]
 	}
 	return entries, nil
 }
+
+// A keyed is a Digest, or anything that embeds one.
+type keyed interface{ high() uint64 }
+
+func (d Digest) high() uint64 { return d.Hi }
+
+// From returns the part of a sorted list whose digests' high halves are at least hi.
+func From[T keyed](sorted []T, hi uint64) []T {
+	return sorted[sort.Search(len(sorted), func(i int) bool { return sorted[i].high() >= hi }):]
+}
+
+// Wanting returns the test that has Scan read only the pages that could hold a
+// digest of a sorted list.
+func Wanting[T keyed](sorted []T) func(lo, hi uint64) bool {
+	return func(lo, hi uint64) bool {
+		rest := From(sorted, lo)
+		return len(rest) > 0 && rest[0].high() <= hi
+	}
+}
