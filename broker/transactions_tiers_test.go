@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/firnlog/firn/internal/testkit/fakebucket"
+	"github.com/firnlog/firn/tiering"
 )
 
 func TestAbortedRecordsAndTombstonesSupersedeNothing(t *testing.T) {
@@ -67,6 +68,11 @@ func TestListingAbortsReadsNoLaterSegment(t *testing.T) {
 		}
 		long.abort()
 		s.settle()
+		// Spent markers take further passes, whose reads would count as the fetch's.
+		for s.tier == compacted && s.hasSpentMarkers("t") {
+			s.settle()
+		}
+		s.settle() // onto a broker that has no work, and so caches nothing
 
 		var mu sync.Mutex
 		objects, prefix := map[string]bool{}, s.store.Catalog().Topic("t").ID.String()
@@ -87,6 +93,13 @@ func TestListingAbortsReadsNoLaterSegment(t *testing.T) {
 		expectEqual(t, "no object but the first was read", read == 1 || read == 0 && s.tier == onDisk, true)
 		s.expectVisible("0=0", "1=1", "2=2", "3=3")
 	})
+}
+
+func (s *stage) hasSpentMarkers(topic string) bool {
+	s.t.Helper()
+	l, err := s.store.Log(s.store.Catalog().Topic(topic).ID, 0)
+	expectEqual(s.t, "error", err, nil)
+	return slices.ContainsFunc(l.Tail().Manifest.Segments, func(g tiering.Segment) bool { return g.Transactions.Bare+g.Transactions.Expiring > 0 })
 }
 
 func TestASlowReaderSeesExactlyTheCommits(t *testing.T) {
