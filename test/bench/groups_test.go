@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
 const (
@@ -28,16 +29,17 @@ const (
 	sampleEvery = 200 * time.Millisecond
 )
 
-// BenchmarkGroupsMemory reports the highest resident size of a broker, with its
-// default settings, while 1,000 groups of five members form and consume. Each
+// BenchmarkGroupsMemory reports the highest resident size of a broker on MinIO,
+// with its default settings, while 1,000 groups of five members form and consume. Each
 // member has a connection and a partition. It waits in a fetch, and commits and
 // sends a heartbeat after each record. Any error or rebalance fails the run.
 func BenchmarkGroupsMemory(b *testing.B) {
-	reportMedians(b, func() figures { return holdGroups(b) })
+	server := peers.MinIO(b)
+	reportMedians(b, func() figures { return holdGroups(b, server) })
 }
 
-func holdGroups(b *testing.B) figures {
-	broker := firnproc.Start(b, firnproc.Options{})
+func holdGroups(b *testing.B, server *peers.S3Server) figures {
+	broker := firnproc.Start(b, firnproc.Options{Bucket: server.NewBucket(b), Endpoint: server.Endpoint, Env: server.Env()})
 	defer broker.Stop()
 	broker.CreateTopic("t", groupMembers)
 	producer := broker.Client(kgo.DefaultProduceTopic("t"), kgo.RecordPartitioner(kgo.ManualPartitioner()))
