@@ -16,6 +16,7 @@ import (
 
 	"github.com/firnlog/firn/broker/internal/wiretest"
 	"github.com/firnlog/firn/internal/testkit/fakebucket"
+	"github.com/firnlog/firn/internal/testkit/firnproc"
 	"github.com/firnlog/firn/internal/vfs/memfs"
 )
 
@@ -59,7 +60,12 @@ func startFaulty(t testing.TB, settings ...string) (*testBroker, *memfs.FS, *fak
 
 func startWith(t testing.TB, c Config) *testBroker {
 	t.Helper()
-	b, err := Start(t.Context(), c)
+	// A restart must find its port free, whatever other tests are running.
+	started := c
+	if c.Listen == "127.0.0.1:0" {
+		started.Listen = firnproc.ReserveAddr(t)
+	}
+	b, err := Start(t.Context(), started)
 	if err != nil {
 		t.Fatal(err)
 	}
