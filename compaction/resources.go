@@ -19,10 +19,10 @@ import (
 
 const (
 	// maxRewriters and maxReaders bound one job's segments and indexes in flight.
-	maxRewriters = 4
+	maxRewriters = 8
 	maxReaders   = 16
-	// rewriterBytes is about what one rewrite holds in buffers.
-	rewriterBytes = 4 << 20
+	// rewriterBytes is about what one rewrite holds: a block, and what is left of a batch.
+	rewriterBytes = 2 << 20
 )
 
 // resources are what all jobs share. Of the memory, three eighths are for

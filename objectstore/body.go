@@ -42,3 +42,10 @@ func checkGetSize(size int64) error {
 	}
 	return nil
 }
+
+func sum(sizes []int64) (total int64) {
+	for _, size := range sizes {
+		total += size
+	}
+	return total
+}

@@ -60,6 +60,12 @@ type Bucket interface {
 	// makes no request.
 	ReadAt(ctx context.Context, key string, p []byte, off int64) error
 
+	// Stream yields parts of the given sizes, which follow each other from off on.
+	// They come from one request, in the memory of one part, however long the
+	// caller takes over each. A part is valid until the next, and an error is the
+	// last thing yielded. After a fault it resumes, so the object must be immutable.
+	Stream(ctx context.Context, key string, off int64, sizes []int64) iter.Seq2[[]byte, error]
+
 	// List yields every object whose key starts with prefix, in key order,
 	// fetching pages as they are needed. An error is the last thing yielded.
 	List(ctx context.Context, prefix string) iter.Seq2[Object, error]

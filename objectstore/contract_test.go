@@ -30,6 +30,7 @@ var contract = []struct {
 	{"a body that falls short stores nothing", refusesShortBody},
 	{"a missing key is not found", missesKeys},
 	{"ranges are exact or refused", readsRanges},
+	{"a stream yields its parts or says why not", streams},
 	{"conditions guard an existing key", enforcesConditions},
 	{"of racing conditional writes one wins", hasOneWinner},
 	{"racing swaps lose no increment", countsExactly},
@@ -144,6 +145,46 @@ func readsRanges(t *testing.T, b objectstore.Bucket) {
 	}
 	put(t, b, "empty", nil, always)
 	failsWith(t, b.ReadAt(t.Context(), "empty", make([]byte, 1), 0), objectstore.ErrRange)
+}
+
+// stream joins the parts, and requires them to have the sizes that were asked for.
+func stream(t *testing.T, b objectstore.Bucket, key string, off int64, sizes ...int64) (whole []byte, _ error) {
+	t.Helper()
+	for part, err := range b.Stream(t.Context(), key, off, sizes) {
+		if err != nil {
+			return whole, err
+		}
+		if int64(len(part)) != sizes[0] {
+			t.Fatalf("a part has %d bytes, not %d", len(part), sizes[0])
+		}
+		whole, sizes = append(whole, part...), sizes[1:]
+	}
+	if len(sizes) > 0 {
+		t.Fatalf("%d parts are missing, with no error", len(sizes))
+	}
+	return whole, nil
+}
+
+func streams(t *testing.T, b objectstore.Bucket) {
+	data := noise(1000)
+	put(t, b, "k", data, always)
+	got, err := stream(t, b, "k", 100, 1, 599, 300)
+	if succeeds(t, err); !bytes.Equal(got, data[100:]) {
+		t.Error("the parts differ")
+	}
+	for range b.Stream(t.Context(), "k", 0, []int64{1, 1, 1}) {
+		break // after which another yield would panic
+	}
+	_, err = stream(t, b, "missing", 0)
+	succeeds(t, err)
+	_, err = stream(t, b, "missing", 0, 1)
+	failsWith(t, err, objectstore.ErrNotFound)
+	for _, off := range []int64{-1, 1, 5000, math.MaxInt64} {
+		got, err = stream(t, b, "k", off, 500, 500)
+		if failsWith(t, err, objectstore.ErrRange); got != nil {
+			t.Errorf("a stream at %d yielded a part first", off)
+		}
+	}
 }
 
 func enforcesConditions(t *testing.T, b objectstore.Bucket) {

@@ -1,14 +1,17 @@
 package objectstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"net/url"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -28,6 +31,7 @@ type dirBucket struct {
 	root     string
 	readOnly bool
 	turn     chan struct{} // held by the one goroutine that has, or waits for, the lock
+	syncs    vfs.SharedSyncs
 }
 
 func openDir(location string, o Options) (*dirBucket, error) {
@@ -104,6 +108,31 @@ func (d *dirBucket) ReadAt(_ context.Context, key string, p []byte, off int64) e
 	return readFull(f, p, off)
 }
 
+func (d *dirBucket) Stream(ctx context.Context, key string, off int64, sizes []int64) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		f, err := d.open(key)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		defer f.Close()
+		if off > f.size-sum(sizes) {
+			yield(nil, ErrRange)
+			return
+		}
+		buffer, at := make([]byte, slices.Max(sizes)), off
+		for _, size := range sizes {
+			if err := cmp.Or(ctx.Err(), readFull(f, buffer[:size], at)); err != nil {
+				yield(nil, err)
+				return
+			}
+			if at += size; !yield(buffer[:size], nil) {
+				return
+			}
+		}
+	}
+}
+
 func (d *dirBucket) ReadVersion(ctx context.Context, v Version, p []byte, off int64) error {
 	if v.ID != "" || !filepath.IsLocal(v.Key) {
 		return ErrNotFound
@@ -156,11 +185,11 @@ func (d *dirBucket) checkRoot() error {
 // of each directory above it. A directory that is gone is its parent's change.
 func (d *dirBucket) syncUp(dir string) error {
 	for ; dir != "."; dir = path.Dir(dir) {
-		if err := d.fs.SyncDir(d.path(dir)); err != nil && !absent(err) {
+		if err := d.syncs.Do(d.path(dir), d.fs.SyncDir); err != nil && !absent(err) {
 			return err
 		}
 	}
-	return d.fs.SyncDir(d.root)
+	return d.syncs.Do(d.root, d.fs.SyncDir)
 }
 
 func readFull(r io.ReaderAt, p []byte, off int64) error {

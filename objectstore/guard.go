@@ -6,6 +6,7 @@ import (
 	"io"
 	"iter"
 	"math"
+	"slices"
 )
 
 var errReadOnly = fmt.Errorf("%w: the bucket was opened read-only", ErrDenied)
@@ -62,6 +63,27 @@ func (g *guarded) read(key string, p []byte, off int64, refusal error, do func()
 		return g.wrap(fmt.Sprintf("read %d bytes at %d of", len(p), off), key, err)
 	}
 	return nil
+}
+
+func (g *guarded) Stream(ctx context.Context, key string, off int64, sizes []int64) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		if len(sizes) == 0 {
+			return
+		}
+		err := admit(ctx, key)
+		if err == nil && (off < 0 || slices.Min(sizes) <= 0 || off > math.MaxInt64-sum(sizes)) {
+			err = ErrRange
+		}
+		if err != nil {
+			yield(nil, g.wrap("stream", key, err))
+			return
+		}
+		for part, err := range g.backEnd.Stream(ctx, key, off, sizes) {
+			if !yield(part, g.wrap("stream", key, err)) {
+				return
+			}
+		}
+	}
 }
 
 func (g *guarded) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {

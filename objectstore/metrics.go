@@ -66,6 +66,10 @@ func (m *metered) ReadVersion(ctx context.Context, v Version, p []byte, off int6
 	return err
 }
 
+func (m *metered) Stream(ctx context.Context, key string, off int64, sizes []int64) iter.Seq2[[]byte, error] {
+	return meterEach(ctx, m, "read", m.backEnd.Stream(ctx, key, off, sizes), func(part []byte) int { return len(part) })
+}
+
 func (m *metered) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
 	return meterListing(ctx, m, m.backEnd.List(ctx, prefix))
 }
@@ -74,22 +78,27 @@ func (m *metered) Versions(ctx context.Context, prefix string) iter.Seq2[Version
 	return meterListing(ctx, m, m.backEnd.Versions(ctx, prefix))
 }
 
-// meterListing leaves out the time that the caller spends on each entry.
 func meterListing[T any](ctx context.Context, m *metered, listing iter.Seq2[T, error]) iter.Seq2[T, error] {
+	return meterEach(ctx, m, "list", listing, func(T) int { return 0 })
+}
+
+// meterEach leaves out the time that the caller spends on each entry.
+func meterEach[T any](ctx context.Context, m *metered, operation string, entries iter.Seq2[T, error], size func(T) int) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
+		var bytes int64
 		var took time.Duration
 		var failure error
 		resumed := time.Now()
-		for entry, err := range listing {
+		for entry, err := range entries {
 			took += time.Since(resumed)
-			failure = err
+			bytes, failure = bytes+int64(size(entry)), err
 			more := yield(entry, err)
 			resumed = time.Now()
 			if !more {
 				break
 			}
 		}
-		m.record(ctx, "list", took+time.Since(resumed), 0, failure)
+		m.record(ctx, operation, took+time.Since(resumed), bytes, failure)
 	}
 }
 

@@ -50,6 +50,8 @@ func TestCallsAreMeasuredAndADeniedDeleteRaisesAnAlert(t *testing.T) {
 	holds(t, b, "k", noise(100))
 	failsWith(t, tryGet(t, b, "missing"), objectstore.ErrNotFound)
 	succeeds(t, b.ReadAt(t.Context(), "k", make([]byte, 7), 0))
+	_, err := stream(t, b, "k", 0, 10, 20)
+	succeeds(t, err)
 	lists(t, b, "", "k")
 	disk.SetFault(func(op memfs.Op, _ string) error {
 		return map[memfs.Op]error{memfs.OpRemove: syscall.EACCES, memfs.OpRead: syscall.EIO}[op]
@@ -59,11 +61,11 @@ func TestCallsAreMeasuredAndADeniedDeleteRaisesAnAlert(t *testing.T) {
 		failsWith(t, b.Delete(t.Context(), "k"), objectstore.ErrDenied)
 	}
 
-	calls := map[string]int64{"operation=put": 2, "operation=get": 3, "operation=read": 1, "operation=list": 1, "operation=delete": 2}
+	calls := map[string]int64{"operation=put": 2, "operation=get": 3, "operation=read": 2, "operation=list": 1, "operation=delete": 2}
 	for name, want := range map[string]map[string]int64{
 		"firn.bucket.requests":    calls,
 		"firn.bucket.duration":    calls,
-		"firn.bucket.transferred": {"operation=put": 100, "operation=get": 100, "operation=read": 7},
+		"firn.bucket.transferred": {"operation=put": 100, "operation=get": 100, "operation=read": 37},
 		"firn.bucket.errors":      {"operation=get,reason=failed": 1, "operation=delete,reason=denied": 2},
 	} {
 		if got := collect(t, reader, name); !maps.Equal(got, want) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"iter"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -31,7 +32,7 @@ type s3Bucket struct {
 func (b *s3Bucket) String() string { return strings.TrimSuffix("s3://"+b.name+"/"+b.prefix, "/") }
 
 func (b *s3Bucket) Get(ctx context.Context, key string) (data []byte, etag ETag, err error) {
-	err = b.read(ctx, Version{Key: key}, nil, func(out *s3.GetObjectOutput, body io.Reader) (err error) {
+	err = b.read(ctx, Version{Key: key}, nil, func(out *s3.GetObjectOutput, body watchedReader) (err error) {
 		etag = ETag(aws.ToString(out.ETag))
 		data, err = readWhole(body, out.ContentLength)
 		return err
@@ -47,8 +48,46 @@ func (b *s3Bucket) ReadAt(ctx context.Context, key string, p []byte, off int64) 
 }
 
 func (b *s3Bucket) ReadVersion(ctx context.Context, v Version, p []byte, off int64) error {
-	last := off + int64(len(p)) - 1
-	err := b.read(ctx, v, aws.String(fmt.Sprintf("bytes=%d-%d", off, last)), func(out *s3.GetObjectOutput, body io.Reader) error {
+	err := b.readRange(ctx, v, off, int64(len(p)), func(body watchedReader) error { return readBody(body, p) })
+	if v.ID != "" && errors.Is(err, ErrDenied) {
+		return fmt.Errorf("%w; reading a version takes s3:GetObjectVersion", err)
+	}
+	return err
+}
+
+// Stream asks again for the rest if an answer breaks off, as a store may make it
+// when the caller is slow. Only an answer with no whole part counts as a failure.
+func (b *s3Bucket) Stream(ctx context.Context, key string, off int64, sizes []int64) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		var buffer []byte
+		for at, left := off, sizes; len(left) > 0; {
+			err := b.readRange(ctx, Version{Key: key}, at, sum(left), func(body watchedReader) error {
+				buffer = slices.Grow(buffer, int(slices.Max(left)))
+				for i, size := range left {
+					if err := readBody(body, buffer[:size]); err != nil && i == 0 {
+						return err
+					} else if err != nil {
+						break
+					}
+					body.dog.rest()
+					if at, left = at+size, left[1:]; !yield(buffer[:size], nil) {
+						left = nil
+						break
+					}
+				}
+				return nil
+			})
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+		}
+	}
+}
+
+func (b *s3Bucket) readRange(ctx context.Context, v Version, off, size int64, consume func(watchedReader) error) error {
+	last := off + size - 1
+	return b.read(ctx, v, aws.String(fmt.Sprintf("bytes=%d-%d", off, last)), func(out *s3.GetObjectOutput, body watchedReader) error {
 		var from, to int64
 		_, err := fmt.Sscanf(aws.ToString(out.ContentRange), "bytes %d-%d/", &from, &to)
 		switch {
@@ -59,16 +98,12 @@ func (b *s3Bucket) ReadVersion(ctx context.Context, v Version, p []byte, off int
 		case to < last:
 			return final{ErrRange}
 		}
-		return readBody(body, p)
+		return consume(body)
 	})
-	if v.ID != "" && errors.Is(err, ErrDenied) {
-		return fmt.Errorf("%w; reading a version takes s3:GetObjectVersion", err)
-	}
-	return err
 }
 
 // read starts over after a failure, so that the bytes come from one version.
-func (b *s3Bucket) read(ctx context.Context, v Version, byteRange *string, consume func(*s3.GetObjectOutput, io.Reader) error) error {
+func (b *s3Bucket) read(ctx context.Context, v Version, byteRange *string, consume func(*s3.GetObjectOutput, watchedReader) error) error {
 	in := &s3.GetObjectInput{Bucket: &b.name, Key: aws.String(b.prefix + v.Key), Range: byteRange}
 	if v.ID != "" {
 		in.VersionId = &v.ID

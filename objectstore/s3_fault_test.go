@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -200,6 +201,19 @@ func TestAnAnswerThatIsAlwaysCutIsAnErrorAndNeverShort(t *testing.T) {
 	failsUndecided(t, b.ReadAt(t.Context(), "k", make([]byte, 500), 0))
 	_, err := tryList(t, b, "")
 	failsUndecided(t, err)
+}
+
+func TestAStreamResumesForAsLongAsItAdvances(t *testing.T) {
+	b, proxy := proxiedFake(t)
+	data := noise(1000)
+	put(t, b, "k", data, always)
+	objectstore.SetPatience(b, 2, time.Minute)
+	proxy.Intercept(everything(s3proxy.Fault{Cut: true, After: 250}))
+	got, err := stream(t, b, "k", 0, append(slices.Repeat([]int64{100}, 7), 300)...)
+	if failsUndecided(t, err); !bytes.Equal(got, data[:700]) {
+		t.Fatalf("got %d bytes before the part that no answer holds", len(got))
+	}
+	sent(t, proxy, http.MethodGet, 4+2)
 }
 
 func TestAStoreThatIgnoresRangeGivesAnErrorAndNotTheWrongBytes(t *testing.T) {

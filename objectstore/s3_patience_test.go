@@ -94,6 +94,25 @@ func TestASlowTransferThatKeepsMovingHasNotStalled(t *testing.T) {
 	})
 }
 
+func TestASlowCallerIsNotAStalledStream(t *testing.T) {
+	requests := 0
+	store := func(r *http.Request) (*http.Response, error) {
+		requests++
+		answer := reply(http.StatusPartialContent, io.MultiReader(strings.NewReader("a"), endUnlessCanceled{r}, strings.NewReader("b")))
+		answer.Header.Set("Content-Range", "bytes 0-1/2")
+		return answer, nil
+	}
+	onFakeClock(t, store, func(t *testing.T, b objectstore.Bucket) {
+		for _, err := range b.Stream(t.Context(), "k", 0, []int64{1, 1}) {
+			succeeds(t, err)
+			time.Sleep(time.Hour)
+		}
+		if requests != 1 {
+			t.Fatalf("the stream took %d requests", requests)
+		}
+	})
+}
+
 type endUnlessCanceled struct{ r *http.Request }
 
 func (e endUnlessCanceled) Read([]byte) (int, error) { return 0, cmp.Or(e.r.Context().Err(), io.EOF) }

@@ -85,7 +85,10 @@ func watch(ctx context.Context, stall time.Duration, attempt func(context.Contex
 }
 
 // reader returns r, each read of which counts as progress.
-func (w *watchdog) reader(r io.Reader) io.Reader { return watchedReader{r, w} }
+func (w *watchdog) reader(r io.Reader) watchedReader { return watchedReader{r, w} }
+
+// rest stops the clock until the next read.
+func (w *watchdog) rest() { w.timer.Stop() }
 
 type watchedReader struct {
 	io.Reader

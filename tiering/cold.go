@@ -91,14 +91,11 @@ func (l *Log) blockPiece(s Segment, footer segfile.Footer, i int) blockcache.Pie
 // makes of the bytes.
 func (l *Log) piece(name string, number int, position, size int64, open func([]byte) ([]byte, error)) blockcache.Piece {
 	return blockcache.Piece{
-		Key: blockcache.Key{Object: l.prefix + name, Piece: number}, Size: size, Directory: number == directoryPiece,
-		Arrived: l.watchers.wake,
-		Load: func(ctx context.Context) ([]byte, error) {
-			data := make([]byte, size)
-			if err := l.readObject(ctx, name, data, position); err != nil {
-				return nil, err
-			}
-			data, err := open(data)
+		Key:      blockcache.Key{Object: l.prefix + name, Piece: number},
+		Position: position, Size: size, Directory: number == directoryPiece, Arrived: l.watchers.wake,
+		Read: func(ctx context.Context, p []byte, position int64) error { return l.readObject(ctx, name, p, position) },
+		Open: func(ctx context.Context, stored []byte) ([]byte, error) {
+			data, err := open(stored)
 			if err != nil {
 				return nil, l.damaged(ctx, name, err)
 			}
@@ -108,9 +105,12 @@ func (l *Log) piece(name string, number int, position, size int64, open func([]b
 }
 
 // readObject fills p from an object that some manifest of the log has named.
-// If that has been replaced since, the error is ErrStale.
 func (l *Log) readObject(ctx context.Context, name string, p []byte, position int64) error {
-	err := l.node.Bucket.ReadAt(ctx, l.prefix+name, p, position)
+	return l.explainRead(ctx, name, l.node.Bucket.ReadAt(ctx, l.prefix+name, p, position))
+}
+
+// explainRead gives ErrStale for an object that has been replaced since it was named.
+func (l *Log) explainRead(ctx context.Context, name string, err error) error {
 	if !errors.Is(err, objectstore.ErrNotFound) && !errors.Is(err, objectstore.ErrRange) {
 		return err
 	}

@@ -97,8 +97,10 @@ func TestReadAheadHidesLatencyAcrossObjects(t *testing.T) {
 		r.Config.ObjectBytes = 32 << 10
 		p, want := coldLog(r, 1000, 500)
 		var pieces int
-		for _, s := range p.Manifest().Segments {
-			pieces += 1 + s.Blocks
+		var stored int64
+		segments := p.Manifest().Segments
+		for _, s := range segments {
+			pieces, stored = pieces+1+s.Blocks, stored+s.Bytes+s.FooterBytes
 		}
 		slowReads(r, latency)
 
@@ -109,7 +111,17 @@ func TestReadAheadHidesLatencyAcrossObjects(t *testing.T) {
 		if waits := int(time.Since(began) / latency); waits > pieces/8 {
 			r.T.Errorf("the reader waited for %d round trips, to get %d pieces", waits, pieces)
 		}
-		r.WantRequests(segmentReads, pieces)
+		var requests int
+		for _, request := range r.Bucket.Requests() {
+			if segmentReads(request) {
+				requests, stored = requests+1, stored-request.Bytes
+			}
+		}
+		// A footer and one run for each. Single blocks go only before there is read-ahead.
+		if requests > 2*len(segments)+segments[0].Blocks {
+			r.T.Errorf("%d segments took %d requests", len(segments), requests)
+		}
+		rig.Equal(r, "bytes that were not read once", stored, 0)
 	})
 }
 

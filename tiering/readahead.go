@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/firnlog/firn/localstore"
+	"github.com/firnlog/firn/tiering/internal/blockcache"
 	"github.com/firnlog/firn/tiering/internal/segfile"
 )
 
@@ -12,7 +13,7 @@ const (
 	// maxStreams is how many sequential readers of one log are told apart.
 	maxStreams = 16
 	// maxAheadPieces bounds the blocks and footers asked for in advance at once.
-	maxAheadPieces = 64
+	maxAheadPieces = 128
 	// aheadFactor is the read-ahead that a reader earns for each byte it has read.
 	aheadFactor = 4
 )
@@ -50,26 +51,38 @@ func (s *streams) advance(from, to int64, bytes int) int64 {
 	return next.before * aheadFactor
 }
 
-// readAhead starts the downloads of the given number of bytes from an offset
-// on, through as many segments as that takes.
+// readAhead starts the downloads of about the given number of bytes from an
+// offset on, through as many segments as that takes. Blocks go in runs with fixed
+// bounds, so that requests do not shrink to the steps by which a reader moves.
 func (l *Log) readAhead(m *Manifest, head localstore.Bounds, offset, bytes int64) {
 	cache, local := l.node.cache, l.localStart(m, head)
 	bytes = min(bytes, cache.AheadBytes())
-	pieces := maxAheadPieces
+	if bytes <= 0 {
+		return
+	}
+	runBytes, pieces := cache.RunBytes(), maxAheadPieces
 	for _, s := range m.after(offset) {
-		if bytes <= 0 || pieces <= 0 || max(s.Base, offset) >= local {
+		if max(s.Base, offset) >= local {
 			return
 		}
-		pieces--
+		// One footer more than is needed now, since its blocks will have to wait for it.
 		footer := segfile.Footer(cache.Prefetch(l.footerPiece(s)))
+		if pieces--; bytes <= 0 || pieces <= 0 {
+			return
+		}
 		if footer == nil {
 			bytes -= s.Bytes // its blocks follow at a later read
 			continue
 		}
-		for i := footer.Find(offset); i < footer.Len() && bytes > 0 && pieces > 0; i++ {
-			p := l.blockPiece(s, footer, i)
-			cache.Prefetch(p)
-			bytes, pieces = bytes-p.Size, pieces-1
+		object, block := l.prefix+s.Name, func(i int) blockcache.Piece { return l.blockPiece(s, footer, i) }
+		for i := footer.Find(offset); i < footer.Len() && bytes > 0 && pieces > 0; {
+			first := i
+			for run := footer.Block(i).Position / runBytes; i < footer.Len() && footer.Block(i).Position/runBytes == run; i++ {
+				bytes, pieces = bytes-footer.Block(i).Size, pieces-1
+			}
+			if !cache.PrefetchRun(object, first, i, block) {
+				return
+			}
 		}
 	}
 }

@@ -11,9 +11,6 @@ import (
 	"github.com/firnlog/firn/tiering/internal/segfile"
 )
 
-// scanBytes is what a scan asks of the bucket at a time, unless a block is larger.
-const scanBytes = 4 << 20
-
 // Batches yields the durable batches that reach past the offset from and start
 // before below, from whichever tier has them. It waits for the bucket, and
 // passes by the cache. A batch is valid until the next; an error is the last
@@ -100,27 +97,22 @@ func (l *Log) scanObject(ctx context.Context, s Segment, from int64, yield func(
 		return err
 	}
 	footer := segfile.Footer(stored)
-	var buffer, unread []byte
-	for i := footer.Find(from); i < footer.Len(); i++ {
-		block := footer.Block(i)
-		if len(unread) == 0 {
-			size := block.Size
-			for j := i + 1; j < footer.Len() && size+footer.Block(j).Size <= scanBytes; j++ {
-				size += footer.Block(j).Size
-			}
-			if int64(cap(buffer)) < size {
-				buffer = make([]byte, max(size, min(s.Bytes, scanBytes)))
-			}
-			unread = buffer[:size]
-			if err := l.readObject(ctx, s.Name, unread, block.Position); err != nil {
-				return err
-			}
+	i := footer.Find(from)
+	sizes := make([]int64, footer.Len()-i)
+	if len(sizes) == 0 {
+		return nil
+	}
+	for j := range sizes {
+		sizes[j] = footer.Block(i + j).Size
+	}
+	for data, err := range l.node.Bucket.Stream(ctx, l.prefix+s.Name, footer.Block(i).Position, sizes) {
+		if err != nil {
+			return l.explainRead(ctx, s.Name, err)
 		}
-		data := unread[:block.Size]
-		unread = unread[block.Size:]
-		if err := block.Verify(data); err != nil {
+		if err := footer.Block(i).Verify(data); err != nil {
 			return l.damaged(ctx, s.Name, err)
 		}
+		i++
 		for b, err := range cutBatches(data) {
 			if err != nil {
 				return l.damaged(ctx, s.Name, err)

@@ -18,7 +18,7 @@ import (
 // Op is the kind of a request.
 type Op string
 
-// One Op for each method of the bucket. Versions counts as List, and ReadVersion as ReadAt.
+// One Op for each method of the bucket. Versions counts as List, and ReadVersion and Stream as ReadAt.
 const (
 	Put    Op = "Put"
 	Get    Op = "Get"
@@ -157,6 +157,28 @@ func (b *Bucket) ReadVersion(ctx context.Context, v objectstore.Version, p []byt
 	})
 	copy(p, data)
 	return err
+}
+
+// Stream implements objectstore.Bucket.
+func (b *Bucket) Stream(ctx context.Context, key string, off int64, sizes []int64) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		var total int64
+		for _, size := range sizes {
+			total += size
+		}
+		data := make([]byte, total)
+		if err := b.ReadAt(ctx, key, data, off); err != nil {
+			yield(nil, err)
+			return
+		}
+		for _, size := range sizes {
+			if !yield(data[:size:size], nil) {
+				return
+			}
+			clear(data[:size]) // so that a caller who keeps a part is found out
+			data = data[size:]
+		}
+	}
 }
 
 // List implements objectstore.Bucket. The whole listing is one request.

@@ -1,7 +1,7 @@
 // Package blockcache downloads pieces of immutable objects in the background,
 // once for all who want them, and keeps them in memory.
 //
-// Most of the memory is ristretto's, which may drop or delay anything that it
+// Half of the memory is ristretto's, which may drop or delay anything that it
 // is given. So a download first lands in a holding area of its own, and one that
 // a reader asked for stays there until it has been read: progress never depends
 // on admission.
@@ -47,12 +47,14 @@ func (k Key) String() string { return k.Object + "#" + strconv.Itoa(k.Piece) }
 // A Piece says how to get the bytes of a Key.
 type Piece struct {
 	Key
-	Size int64
+	Position, Size int64
 	// Directory marks a small piece that is needed to find others. It is never
 	// refused for lack of room, since what fills the room may be waiting for it.
 	Directory bool
-	// Load downloads and checks the piece.
-	Load func(ctx context.Context) ([]byte, error)
+	// Read fills p from any position of the piece's object.
+	Read func(ctx context.Context, p []byte, position int64) error
+	// Open checks the piece's bytes, and returns what is to be kept of them.
+	Open func(ctx context.Context, stored []byte) ([]byte, error)
 	// Arrived is called when a download that this Piece began has ended.
 	Arrived func()
 }
@@ -71,11 +73,11 @@ type Cache struct {
 	held hold
 }
 
-// New returns a cache of the given size, a quarter of it for the holding area.
+// New returns a cache of the given size, half of it for the holding area.
 func New(bytes int64, m telemetry.Meter) (*Cache, error) {
 	kept, err := ristretto.NewCache(&ristretto.Config[string, []byte]{
 		NumCounters: 10 * max(bytes/typicalBytes, 100),
-		MaxCost:     max(bytes-bytes/4, 1),
+		MaxCost:     max(bytes-bytes/2, 1),
 		BufferItems: 64,
 	})
 	if err != nil {
@@ -85,7 +87,7 @@ func New(bytes int64, m telemetry.Meter) (*Cache, error) {
 		kept:   kept,
 		hits:   m.Counter("firn.cache.hits", "{piece}", "Cold blocks and indexes found in memory."),
 		misses: m.Counter("firn.cache.misses", "{piece}", "Cold blocks and indexes downloaded, read-ahead included."),
-		held:   hold{limit: bytes / 4, entries: map[Key]*entry{}},
+		held:   hold{limit: bytes / 2, entries: map[Key]*entry{}},
 	}
 	c.held.kept = func(k Key) bool {
 		_, ok := kept.GetTTL(k.String()) // unlike Get, it does not count as a use
@@ -119,6 +121,29 @@ func (c *Cache) Poll(p Piece) ([]byte, error) {
 func (c *Cache) Prefetch(p Piece) []byte {
 	data, _, _ := c.get(p, ahead, false)
 	return data
+}
+
+// PrefetchRun is Prefetch for neighbours in an object, those numbered from first
+// up to end. The ones that are missing share requests. It reports whether there
+// was room for them all.
+func (c *Cache) PrefetchRun(object string, first, end int, piece func(int) Piece) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := first; i < end && c.ctx.Err() == nil; i++ {
+		var run []Piece
+		for ; i < end && c.find(Key{object, i}, ahead) == nil && !c.held.kept(Key{object, i}); i++ {
+			run = append(run, piece(i))
+		}
+		if len(run) == 0 {
+			continue
+		}
+		// All or none: a reader frees room a block at a time, and requests would shrink to that.
+		if !c.held.makeRoom(run, ahead) {
+			return false
+		}
+		c.launch(run, ahead)
+	}
+	return true
 }
 
 // Wait returns a piece, whether there is room for it or not.
@@ -167,22 +192,17 @@ func (c *Cache) get(p Piece, need class, force bool) ([]byte, *entry, error) {
 	if err := c.ctx.Err(); err != nil {
 		return nil, nil, err
 	}
-	e := c.held.entries[p.Key]
-	// A failed guess is kept, so that it is not repeated at every read. Whoever
-	// comes to need the piece gets a fresh attempt.
-	if e != nil && e.err != nil && (e.abandoned() || e.class < need) {
-		c.held.remove(e)
-		e = nil
-	}
+	e := c.find(p.Key, need)
 	if e == nil {
 		if data, ok := c.kept.Get(p.String()); ok {
 			c.countHit(need)
 			return data, nil, nil
 		}
-		if !c.held.makeRoom(p, need) && !force {
+		run := []Piece{p}
+		if !c.held.makeRoom(run, need) && !force {
 			return nil, nil, ErrPending
 		}
-		e = c.launch(p, need)
+		e = c.launch(run, need)[0]
 	}
 	if need == wanted && e.class == ahead {
 		c.held.move(e, wanted)
@@ -198,24 +218,41 @@ func (c *Cache) get(p Piece, need class, force bool) ([]byte, *entry, error) {
 	return slices.Clip(e.data), e, e.err
 }
 
+// find returns a piece's entry in the holding area, if it has one. A failed guess
+// is kept, so that it is not repeated at every read. Whoever comes to need the
+// piece gets a fresh attempt.
+func (c *Cache) find(k Key, need class) *entry {
+	e := c.held.entries[k]
+	if e != nil && e.err != nil && (e.abandoned() || e.class < need) {
+		c.held.remove(e)
+		return nil
+	}
+	return e
+}
+
 func (c *Cache) countHit(need class) {
 	if need == wanted {
 		c.hits.Add(c.ctx, 1)
 	}
 }
 
-func (c *Cache) launch(p Piece, need class) *entry {
-	e := c.held.add(p, need)
-	c.misses.Add(c.ctx, 1)
+// launch begins one download, of pieces that follow each other in an object.
+func (c *Cache) launch(run []Piece, need class) []*entry {
+	entries := make([]*entry, len(run))
+	for i, p := range run {
+		entries[i] = c.held.add(p, need)
+	}
+	c.misses.Add(c.ctx, int64(len(run)))
 	c.flights.Go(func() {
-		data, err := p.Load(c.ctx)
-		if err == nil {
-			c.kept.Set(p.String(), data, p.Size)
-		}
-		c.mu.Lock()
-		c.held.land(e, data, err)
-		c.mu.Unlock()
-		p.Arrived()
+		download(c.ctx, run, func(i int, data []byte, err error) {
+			if err == nil {
+				c.kept.Set(run[i].String(), data, run[i].Size)
+			}
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.held.land(entries[i], data, err)
+		})
+		run[0].Arrived()
 	})
-	return e
+	return entries
 }

@@ -17,7 +17,11 @@ const (
 	cacheBytes = 1 << 20
 	blockBytes = 16 << 10
 	latency    = time.Second
+
+	damagedBlock = 1000
 )
+
+var errDamaged = errors.New("damaged")
 
 // An origin serves blocks that are filled with their number.
 type origin struct {
@@ -27,16 +31,27 @@ type origin struct {
 
 func (o *origin) piece(n int) Piece {
 	return Piece{
-		Key: Key{"object", n}, Size: blockBytes, Arrived: func() { o.arrivals.Add(1) },
-		Load: func(ctx context.Context) ([]byte, error) {
-			o.loads.Add(1)
-			select {
-			case <-time.After(latency):
-				return block(n), o.err
-			case <-ctx.Done():
-				return nil, ctx.Err()
+		Key: Key{"object", n}, Position: int64(n) * blockBytes, Size: blockBytes, Arrived: func() { o.arrivals.Add(1) },
+		Read: o.read,
+		Open: func(_ context.Context, stored []byte) ([]byte, error) {
+			if n == damagedBlock {
+				return nil, errDamaged
 			}
+			return stored, nil
 		},
+	}
+}
+
+func (o *origin) read(ctx context.Context, p []byte, position int64) error {
+	o.loads.Add(1)
+	for at := 0; at < len(p); at += blockBytes {
+		copy(p[at:], block((int(position)+at)/blockBytes))
+	}
+	select {
+	case <-time.After(latency):
+		return o.err
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 
@@ -175,7 +190,7 @@ func TestGuessesLeaveRoomForReadersAndDirectoriesAlwaysFit(t *testing.T) {
 		}
 		guessed := ask(func(p Piece) { c.Prefetch(p) }, 0)
 		polled := ask(func(p Piece) { wantPoll(t, c, p, ErrPending) }, 100)
-		if guessed == 0 || polled == 0 || (guessed+polled)*blockBytes > cacheBytes/4 {
+		if guessed == 0 || polled == 0 || (guessed+polled)*blockBytes > cacheBytes/2 {
 			t.Fatalf("%d guesses and %d reads are in flight", guessed, polled)
 		}
 		directory := o.piece(200)
@@ -234,5 +249,50 @@ func TestAForgottenBlockIsNoLongerInMemory(t *testing.T) {
 		c.Forget(o.piece(1).Key)
 		synctest.Wait()
 		wantPoll(t, c, o.piece(1), ErrPending)
+	})
+}
+
+func TestARunSharesRequestsForWhatIsMissing(t *testing.T) {
+	scenario(t, cacheBytes, func(t *testing.T, c *Cache, o *origin) {
+		wantPoll(t, c, o.piece(3), ErrPending)
+		for range 2 {
+			c.PrefetchRun("object", 0, 8, o.piece)
+		}
+		o.wantLoads(t, 3) // block 3, and those on either side of it
+		elapse(latency)
+		c.PrefetchRun("object", 8, 16, o.piece) // which takes a buffer that another run has used
+		elapse(latency)
+		for n := range 16 {
+			wantPoll(t, c, o.piece(n), nil)
+		}
+		o.wantLoads(t, 4)
+	})
+}
+
+func TestARunWaitsForRoomForAllOfIt(t *testing.T) {
+	scenario(t, cacheBytes, func(t *testing.T, c *Cache, o *origin) {
+		const length = 16 // of the 23 blocks that guesses may hold
+		if !c.PrefetchRun("object", 0, length, o.piece) || c.PrefetchRun("object", length, 2*length, o.piece) {
+			t.Fatal("there should be room for one run only")
+		}
+		elapse(latency)
+		for n := range length {
+			wantPoll(t, c, o.piece(n), nil)
+			c.Served(o.piece(n).Key)
+			c.PrefetchRun("object", length, 2*length, o.piece)
+		}
+		o.wantLoads(t, 2)
+	})
+}
+
+func TestADamagedBlockDoesNotSpoilItsRun(t *testing.T) {
+	scenario(t, cacheBytes, func(t *testing.T, c *Cache, o *origin) {
+		c.PrefetchRun("object", damagedBlock-1, damagedBlock+2, o.piece)
+		elapse(latency)
+		wantPoll(t, c, o.piece(damagedBlock-1), nil)
+		wantPoll(t, c, o.piece(damagedBlock+1), nil)
+		if _, err := c.Wait(t.Context(), o.piece(damagedBlock)); !errors.Is(err, errDamaged) {
+			t.Fatalf("got error %v", err)
+		}
 	})
 }

@@ -46,8 +46,8 @@ type hold struct {
 	flights int
 }
 
-// makeRoom evicts what may give way to p, and reports whether p may begin.
-func (h *hold) makeRoom(p Piece, need class) bool {
+// makeRoom evicts what may give way to a download, and reports whether it may begin.
+func (h *hold) makeRoom(run []Piece, need class) bool {
 	limit, flights := h.limit, maxFlights
 	if need == ahead {
 		// Downloads under way cannot give way, so guesses leave a share free.
@@ -56,7 +56,10 @@ func (h *hold) makeRoom(p Piece, need class) bool {
 	if h.flights >= flights {
 		return false
 	}
-	cost := p.Size + entryOverhead
+	var cost int64
+	for _, p := range run {
+		cost += p.Size + entryOverhead
+	}
 	for c := spent; c < classes; c++ {
 		for at := h.queues[c].Front(); at != nil && h.total()+cost > limit; {
 			e := at.Value.(*entry)
@@ -67,7 +70,7 @@ func (h *hold) makeRoom(p Piece, need class) bool {
 		}
 	}
 	// A piece larger than the whole area goes alone.
-	return h.total()+cost <= limit || need == wanted && (p.Directory || h.blocks[wanted] == 0)
+	return h.total()+cost <= limit || need == wanted && (run[0].Directory || h.blocks[wanted] == 0)
 }
 
 func (h *hold) total() int64 { return h.bytes[spent] + h.bytes[ahead] + h.bytes[wanted] }
