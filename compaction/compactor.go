@@ -25,6 +25,7 @@ import (
 	"log/slog"
 	"maps"
 	"sync"
+	"sync/atomic"
 
 	"go.opentelemetry.io/otel/metric"
 
@@ -80,6 +81,7 @@ type Result struct {
 type Compactor struct {
 	resources *resources
 	workers   turnstile
+	asked     atomic.Int32 // the jobs that somebody waits for
 	meter     telemetry.Meter
 
 	mu      sync.Mutex
@@ -174,6 +176,8 @@ func (c *Compactor) exclusively(ctx context.Context, l *tiering.Log, progress fu
 	s.forced.Add(1)
 	c.mu.Unlock()
 	defer s.forced.Done()
+	c.asked.Add(1)
+	defer c.asked.Add(-1)
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

@@ -20,14 +20,23 @@ type job struct {
 	force    bool // whatever the dirty ratio
 	scrubNow bool
 	progress func(Progress)
+	// leisurely says whether the job can give way to producers now. Nil, it never can.
+	leisurely func() bool
 
 	result Result
 	// met is the deadline that its pass has served, or clock.Never.
 	met int64
 }
 
+func (j *job) tail() tiering.Tail {
+	if j.leisurely == nil {
+		return j.log.Tail()
+	}
+	return j.log.Tail().Leisurely(j.leisurely)
+}
+
 func (j *job) assess() (tiering.Tail, agenda) {
-	tail := j.log.Tail()
+	tail := j.tail()
 	return tail, assess(tail.Manifest, tail.Config, clock.Now(), j.force)
 }
 
@@ -61,7 +70,7 @@ func (j *job) run(ctx context.Context) error {
 			return err
 		}
 	}
-	tail := j.log.Tail()
+	tail := j.tail()
 	return j.execute(ctx, tail, stageJoin, joinSteps(tail.Manifest, tail.Config, tail.Joinable), keepAll)
 }
 
@@ -70,7 +79,7 @@ func (j *job) run(ctx context.Context) error {
 func (j *job) pass(ctx context.Context, began tiering.Tail, a agenda) error {
 	rebuilt := map[string]bool{}
 	for from := int64(0); ; {
-		tail := j.log.Tail()
+		tail := j.tail()
 		if tail.Config != began.Config {
 			return fmt.Errorf("%w: the topic has a new config", tiering.ErrStale)
 		}

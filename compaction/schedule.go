@@ -54,6 +54,8 @@ func (c *Compactor) tend(ctx context.Context, l *tiering.Log, s *schedule) (int6
 		urgency := deadline(l)
 		if j.scrubNow {
 			urgency = min(urgency, clock.Add(scrubAt, scrubWait(l.Config())))
+		} else {
+			j.leisurely = c.leisureUntil(urgency - max(lead(l.Config()), ampleLead.Milliseconds()))
 		}
 		err = c.workers.do(ctx, urgency, func() error { return j.run(ctx) })
 		s.turn.Release(1)
@@ -69,6 +71,15 @@ func (c *Compactor) tend(ctx context.Context, l *tiering.Log, s *schedule) (int6
 	err = errors.Join(err, c.settle(ctx, l, s))
 	markersAt, markersErr := uploadMarkers(ctx, l)
 	return min(due, scrubAt, markersAt), errors.Join(err, markersErr)
+}
+
+// leisureUntil lets a job give way to producers until a time, unless that keeps
+// a person waiting, or a job whose own deadline is near.
+func (c *Compactor) leisureUntil(end int64) func() bool {
+	return func() bool {
+		now := clock.Now()
+		return now < end && c.asked.Load() == 0 && c.workers.earliest() > now+ampleLead.Milliseconds()
+	}
 }
 
 func (s *schedule) scrubAt(tail tiering.Tail) int64 {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sort"
 	"sync"
+
+	"github.com/firnlog/firn/internal/clock"
 )
 
 // A turnstile admits a number of jobs at once, the earliest deadline first.
@@ -41,6 +43,16 @@ func (t *turnstile) do(ctx context.Context, deadline int64, fn func() error) err
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+// earliest returns the deadline of the next job that waits, or clock.Never.
+func (t *turnstile) earliest() int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.waiting) == 0 {
+		return clock.Never
+	}
+	return t.waiting[0].deadline
 }
 
 func (t *turnstile) update(change func()) {

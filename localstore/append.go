@@ -22,11 +22,14 @@ var errNotABatch = errors.New("the bytes are not one record batch")
 // in place, and writes it. b is the caller's again on return. The Commit is
 // done once b is durable.
 //
-// Append waits for no sync, unless so many logs await one that they would use
-// up the directory's open files.
+// Append waits for no sync, unless it is the first of an epoch, or so many logs
+// await one that they would use up the directory's open files.
 func (h *Head) Append(b record.Batch) (*Commit, error) {
 	if len(b) < record.HeaderSize || b.Size() != len(b) || b.LastOffset() < b.BaseOffset() {
 		return nil, h.wrap("append to", errNotABatch)
+	}
+	if err := h.adoptEpoch(); err != nil {
+		return nil, h.wrap("record the epoch of", err)
 	}
 	h.dir.files.awaitRoom()
 	h.writing.enter()

@@ -16,7 +16,7 @@ import (
 
 func TestNothingIsCreatedBeforeTheFirstAppend(t *testing.T) {
 	r := newRig(t, Limits{})
-	check(t, r.head.SetEpoch(7))
+	r.head.SetEpoch(7)
 	check(t, r.head.Roll())
 	check(t, r.head.Evict(10))
 	check(t, r.head.Close())
@@ -265,7 +265,7 @@ func TestAFullDiskCostsOnlyTheBatchThatDidNotFit(t *testing.T) {
 func TestTheEpochIsOnDiskBeforeItsBatches(t *testing.T) {
 	r := newRig(t, Limits{})
 	for _, epoch := range []int32{3, 4} {
-		check(t, r.head.SetEpoch(epoch))
+		r.head.SetEpoch(epoch)
 		r.produce(1)
 		equal(t, "the batch's epoch", r.written[len(r.written)-1].LeaderEpoch(), epoch)
 		r.crash()
@@ -273,10 +273,16 @@ func TestTheEpochIsOnDiskBeforeItsBatches(t *testing.T) {
 		equal(t, "head", info, HeadInfo{orders, ordersID, epoch})
 	}
 
+	syncs := r.count(memfs.OpSync, "")
+	r.head.SetEpoch(5)
+	equal(t, "syncs for a quiet head", syncs(), 0)
 	r.failing(memfs.OpSync, ".tmp", syscall.EIO)
-	failsWith(t, r.head.SetEpoch(5), syscall.EIO)
+	_, err := r.head.Append(batchAt(record.None, 1))
+	failsWith(t, err, syscall.EIO)
+	r.heal()
 	r.produce(1)
-	equal(t, "the epoch after a failure to store it", r.written[2].LeaderEpoch(), 4)
+	equal(t, "the epoch once it could be stored", r.written[2].LeaderEpoch(), 5)
+	r.expect(0, r.written[2].NextOffset())
 }
 
 func TestBytesThatAreNotOneBatchAreRefused(t *testing.T) {
@@ -301,7 +307,7 @@ func TestCloseSyncsAndRefusesLaterCalls(t *testing.T) {
 	_, readErr := r.head.Read(0, all, 1, true)
 	_, _, _, seekErr := r.head.SeekTime(0, 0)
 	h := r.head
-	for _, err := range []error{appendErr, readErr, seekErr, h.Roll(), h.Repair(), h.Evict(1), h.SetEpoch(1), h.Close()} {
+	for _, err := range []error{appendErr, readErr, seekErr, h.Roll(), h.Repair(), h.Evict(1), h.Close()} {
 		failsWith(t, err, ErrClosed)
 	}
 	r.crash()

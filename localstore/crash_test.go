@@ -179,9 +179,7 @@ func (w *world) session(dir *Dir) {
 		return
 	}
 	w.epoch++
-	if w.excused(h.SetEpoch(w.epoch)) {
-		return
-	}
+	h.SetEpoch(w.epoch)
 	for steps := w.rng.IntN(40); steps > 0 && !w.dead(); steps-- {
 		w.step(h)
 		synctest.Wait()

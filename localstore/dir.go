@@ -37,13 +37,14 @@ type Options struct {
 
 // Dir is a locked data directory. It is safe for concurrent use.
 type Dir struct {
-	fs      vfs.FS
-	path    string
-	lock    io.Closer
-	log     *slog.Logger
-	metrics metrics
-	files   *openFiles
-	syncs   gate
+	fs       vfs.FS
+	path     string
+	lock     io.Closer
+	log      *slog.Logger
+	metrics  metrics
+	files    *openFiles
+	syncs    gate
+	dirSyncs vfs.SharedSyncs
 
 	used      atomic.Int64
 	scratches atomic.Int64
@@ -194,9 +195,11 @@ func (d *Dir) headPath(name string) string    { return filepath.Join(d.path, nam
 func (d *Dir) scratchPath(name string) string { return filepath.Join(d.path, scratchDir, name) }
 
 func (d *Dir) syncDir(path string) error {
-	d.syncs.enter()
-	defer d.syncs.leave()
-	return d.fs.SyncDir(path)
+	return d.dirSyncs.Do(path, func(path string) error {
+		d.syncs.enter()
+		defer d.syncs.leave()
+		return d.fs.SyncDir(path)
+	})
 }
 
 func (d *Dir) replaceFile(path string, data []byte) error {

@@ -77,16 +77,16 @@ type Head struct {
 	writing gate   // held to change the end of the log
 	path    string // empty until the first write, and constant once published
 
-	mu       sync.Mutex // never held across a call to the disk
-	limits   Limits
-	epoch    int32
-	bounds   Bounds
-	segments []*segment
-	closed   int // how many of segments are closed
-	commits  committer
-	failure  error // why the head needs Repair
-	unsaved  unsaved
-	shut     bool
+	mu                 sync.Mutex // never held across a call to the disk
+	limits             Limits
+	epoch, wantedEpoch int32
+	bounds             Bounds
+	segments           []*segment
+	closed             int // how many of segments are closed
+	commits            committer
+	failure            error // why the head needs Repair
+	unsaved            unsaved
+	shut               bool
 }
 
 // OpenHead recovers a head. If there is none, nothing is created until the
@@ -163,20 +163,34 @@ func (h *Head) SetLimits(l Limits) {
 	}
 }
 
-// SetEpoch sets the leader epoch that later batches are stamped with. No
-// batch survives a crash unless the head's record of its epoch does.
-func (h *Head) SetEpoch(epoch int32) error {
+// SetEpoch sets the leader epoch that later batches are stamped with. No batch
+// survives a crash unless the head's record of its epoch does. The next Append
+// waits for that record, so that a quiet head costs no sync.
+func (h *Head) SetEpoch(epoch int32) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.wantedEpoch = epoch
+}
+
+// adoptEpoch takes up the epoch that has been set, once it is on the disk.
+func (h *Head) adoptEpoch() error {
+	wanted := func() (epoch int32, isNew bool) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		return h.wantedEpoch, h.wantedEpoch != h.epoch && !h.shut
+	}
+	if _, isNew := wanted(); !isNew {
+		return nil
+	}
 	h.upkeep.enter()
 	defer h.upkeep.leave()
-	h.mu.Lock()
-	shut, same := h.shut, h.epoch == epoch
-	h.mu.Unlock()
-	if shut {
-		return h.wrap("set the epoch of", ErrClosed)
+	epoch, isNew := wanted()
+	if !isNew {
+		return nil
 	}
-	if h.published && !same {
+	if h.published {
 		if err := h.save(epoch); err != nil {
-			return h.wrap("set the epoch of", err)
+			return err
 		}
 	}
 	h.mu.Lock()

@@ -46,6 +46,7 @@ func (h *Head) recover(uploaded int64) (err error) {
 		return err
 	}
 	h.path, h.epoch, h.saved = h.dir.headPath(h.name), r.state.Epoch, r.state.RecoveryPoint
+	h.wantedEpoch = h.epoch
 
 	h.upkeep.enter()
 	defer h.upkeep.leave()

@@ -23,6 +23,8 @@ const (
 	lockWait = 10 * time.Second
 
 	maxStagingAttempts = 8
+
+	syncBytes = 2 << 20
 )
 
 func (d *dirBucket) Put(ctx context.Context, key string, body *io.SectionReader, cond Condition) (ETag, error) {
@@ -86,7 +88,7 @@ func (d *dirBucket) stage() (s stagedFile, err error) {
 // fill writes, syncs and closes s.
 func (d *dirBucket) fill(ctx context.Context, s stagedFile, body *io.SectionReader) (etag ETag, err error) {
 	defer func() { err = errors.Join(err, s.Close()) }()
-	if err := copyBody(ctx, io.NewOffsetWriter(s, 0), body); err != nil {
+	if err := copyBody(ctx, &steadyWriter{file: s}, body); err != nil {
 		return "", err
 	}
 	if err := s.Sync(); err != nil {
@@ -97,6 +99,21 @@ func (d *dirBucket) fill(ctx context.Context, s stagedFile, body *io.SectionRead
 		return "", err
 	}
 	return fileETag(io.NewSectionReader(s, 0, body.Size()), info)
+}
+
+// A steadyWriter syncs as it goes. The disk is often the head's too, and an
+// append would wait behind a whole object that was written out at once.
+type steadyWriter struct {
+	file            vfs.File
+	written, synced int64
+}
+
+func (w *steadyWriter) Write(p []byte) (int, error) {
+	n, err := w.file.WriteAt(p, w.written)
+	if w.written += int64(n); err == nil && w.written-w.synced >= syncBytes {
+		w.synced, err = w.written, w.file.Sync()
+	}
+	return n, err
 }
 
 // publish runs under the lock.

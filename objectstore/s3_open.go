@@ -21,9 +21,9 @@ import (
 const (
 	endpointRegion = "us-east-1"
 
-	// maxIdleConnections lets work that runs 64 wide keep its connections,
+	// maxIdleConnections lets work that runs 128 wide keep its connections,
 	// with uploads and cold reads beside it.
-	maxIdleConnections = 128
+	maxIdleConnections = 256
 
 	// A person is waiting for the first request, and a fault in it is most
 	// likely a mistake in the settings.

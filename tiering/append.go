@@ -103,6 +103,7 @@ func (l *Log) AppendOwn(ctx context.Context, b record.Batch) (Appended, error) {
 
 // append refuses b if its producer has a marker at or past the offset since.
 func (l *Log) append(ctx context.Context, b record.Batch, now, since int64, ownPause chan struct{}) (Appended, error) {
+	l.node.lanes.noteAppend(now)
 	size := int64(len(b))
 	full := l.node.disk.reserve(ctx, size)
 	if full == nil {

@@ -70,9 +70,7 @@ func (l *Log) claim(ctx context.Context) error {
 	if !prev.Swept {
 		l.sweeper.suspect(l.node.quietAfter(clock.Now()))
 	}
-	if err := l.head.SetEpoch(l.epoch); err != nil {
-		return err
-	}
+	l.head.SetEpoch(l.epoch)
 	return l.replay()
 }
 

@@ -19,8 +19,11 @@ import (
 )
 
 const (
-	// width is how many partitions are opened, uploaded or released at once.
-	width = 64
+	// width is how many partitions are opened or released at once. A claim takes
+	// S3 about 130 ms, so that is a thousand a second.
+	width = 128
+	// maxUploads is how many objects are on their way from all heads together.
+	maxUploads = 64
 
 	minObjectBytes = 1 << 10
 	// maxObjectBytes stays under the 5 GiB that S3 takes in one PUT.

@@ -52,7 +52,8 @@ func (d *draft) add(b record.Batch, state *producers.Table) error {
 // A shipment is the objects that are written for one commit. They are safe
 // from the sweeper until done.
 type shipment struct {
-	log *Log
+	log  *Log
+	pace pace
 
 	mu     sync.Mutex
 	names  []string
@@ -65,7 +66,7 @@ func (s *shipment) put(ctx context.Context, base int64, suffix string, body *io.
 	name := newObjectName(base, l.epoch, suffix)
 	l.sweeper.begin(name)
 	doubted := false
-	_, err := l.node.Bucket.Put(objectstore.WithDoubt(ctx, func() { doubted = true }), l.prefix+name, body, objectstore.Condition{})
+	_, err := l.node.Bucket.Put(objectstore.WithDoubt(ctx, func() { doubted = true }), l.prefix+name, s.pace.body(ctx, body), objectstore.Condition{})
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -99,7 +100,7 @@ func (s *shipment) putSegment(ctx context.Context, d *draft, body []sized, batch
 
 func (s *shipment) putIndex(ctx context.Context, indexer Indexer, segment Segment, batches iter.Seq2[record.Batch, error]) (*KeyIndex, error) {
 	var index KeyIndex
-	err := indexer(ctx, s.log.Topic(), segment, batches, func(data []byte, summary KeyIndex) (err error) {
+	err := indexer(ctx, s.log.Topic(), segment, s.pace.decoding(ctx, batches), func(data []byte, summary KeyIndex) (err error) {
 		index = summary
 		index.Bytes = int64(len(data))
 		index.Name, err = s.put(ctx, segment.Base, indexSuffix, objectstore.Bytes(data))

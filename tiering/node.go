@@ -31,6 +31,7 @@ type node struct {
 	cache   *blockcache.Cache
 	layout  segfile.Layout
 	uploads *semaphore.Weighted // a slot for each object on its way from a head
+	lanes   *lanes
 	metrics metrics
 }
 

@@ -39,7 +39,7 @@ type Rewrite struct {
 // emit, in order, and uploads them. The result must be closed, after its Commit
 // if it gets one.
 func (t Tail) Rewrite(ctx context.Context, inputs []Segment, write func(emit func(record.Batch) error) error) (*Rewrite, error) {
-	r := &Rewrite{tail: t, inputs: inputs, objects: shipment{log: t.log}}
+	r := &Rewrite{tail: t, inputs: inputs, objects: shipment{log: t.log, pace: t.pace}}
 	err := write(func(b record.Batch) error { return r.emit(ctx, b) })
 	if err == nil {
 		err = r.upload(ctx)

@@ -49,7 +49,7 @@ func Open(ctx context.Context, c Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{node: &node{Config: c, dir: dir, uploads: semaphore.NewWeighted(width)}}
+	s := &Store{node: &node{Config: c, dir: dir, uploads: semaphore.NewWeighted(maxUploads), lanes: newLanes()}}
 	if err := s.open(ctx); err != nil {
 		return nil, errors.Join(err, s.shut())
 	}

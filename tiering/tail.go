@@ -17,11 +17,12 @@ type Tail struct {
 	Manifest *Manifest
 	Config   *topicconfig.Config
 
-	log *Log
+	log  *Log
+	pace pace
 }
 
 // Tail returns the log's tail as it is now.
-func (l *Log) Tail() Tail { return Tail{l.manifest.Load(), l.Config(), l} }
+func (l *Log) Tail() Tail { return Tail{Manifest: l.manifest.Load(), Config: l.Config(), log: l} }
 
 // Trimmed reports whether the log's start has passed a segment by now. Work on
 // it may then be skipped, and an error in reading it means nothing.
@@ -33,7 +34,7 @@ func (t Tail) Joinable(s Segment) bool { return t.log.node.joinable(s, t.Config)
 // Batches yields a segment's batches, checked, from the disk if it is still
 // there. A batch is valid until the next; an error is the last thing yielded.
 func (t Tail) Batches(ctx context.Context, s Segment) iter.Seq2[record.Batch, error] {
-	return t.log.segmentBatches(ctx, s, s.Base)
+	return t.pace.decoding(ctx, t.log.segmentBatches(ctx, s, s.Base))
 }
 
 // IndexHead returns the first HeadBytes of a segment's key index, through the
@@ -46,15 +47,16 @@ func (t Tail) IndexHead(ctx context.Context, s Segment, check func([]byte) error
 
 // ReadIndex fills p from a segment's key index.
 func (t Tail) ReadIndex(ctx context.Context, s Segment, p []byte, position int64) error {
+	t.pace.spend(ctx, len(p)*decodeFactor)
 	return t.log.readObject(ctx, s.Keys.Name, p, position)
 }
 
 // Reindex gives a segment a new key index. Later tails have it.
 func (t Tail) Reindex(ctx context.Context, s Segment, indexer Indexer) (err error) {
-	objects := shipment{log: t.log}
+	objects := shipment{log: t.log, pace: t.pace}
 	defer func() { objects.done(err == nil) }()
 	indexed := s
-	if indexed.Keys, err = objects.putIndex(ctx, indexer, s, t.Batches(ctx, s)); err != nil {
+	if indexed.Keys, err = objects.putIndex(ctx, indexer, s, t.log.segmentBatches(ctx, s, s.Base)); err != nil {
 		return err
 	}
 	return t.log.commit(ctx, func(m *Manifest) error { return m.replace([]Segment{s}, []Segment{indexed}) })

@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// uploadsPerLog is how many of one log's objects are written at once.
-	uploadsPerLog = 4
+	// uploadsPerLog is how many of one log's objects are written at once. S3 takes
+	// about 80 MiB/s on each connection.
+	uploadsPerLog = 8
 	// maxSpans bounds the head files that one upload holds open.
 	maxSpans = 32
 )
@@ -106,7 +107,7 @@ func (l *Log) beginUpload(ctx context.Context, from int64, state *producers.Tabl
 		close(u.written)
 	}
 
-	d, err := l.draftUpload(u, from, state)
+	d, err := l.draftUpload(ctx, u, from, state)
 	if err != nil {
 		finish()
 		return nil, 0, fmt.Errorf("upload from offset %d: %w", from, err)
@@ -126,12 +127,13 @@ func (l *Log) beginUpload(ctx context.Context, from int64, state *producers.Tabl
 	return u, d.End, nil
 }
 
-func (l *Log) draftUpload(u *upload, from int64, state *producers.Table) (*draft, error) {
+func (l *Log) draftUpload(ctx context.Context, u *upload, from int64, state *producers.Table) (*draft, error) {
 	whole, err := l.gather(u, from)
 	if err != nil {
 		return nil, err
 	}
 	d := l.newDraft()
+	u.pace = l.uploadPace(whole.LastAppend)
 	d.End, d.FirstAppend, d.LastAppend = from, whole.FirstAppend, whole.LastAppend
 	for b, err := range u.batches {
 		if err != nil {
@@ -143,6 +145,7 @@ func (l *Log) draftUpload(u *upload, from int64, state *producers.Table) (*draft
 		if err := d.add(b, state); err != nil {
 			return nil, err
 		}
+		u.pace.spend(ctx, len(b))
 	}
 	u.producers, u.straddling = state.Snapshot(d.End), d.straddling
 	return d, nil
