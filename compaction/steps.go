@@ -8,6 +8,9 @@ import (
 const (
 	// maxInputs bounds the segments of one step, and so the work that a crash repeats.
 	maxInputs = 64
+	// maxPulled ends a step that reads more than so many of the largest segments. It
+	// reads them in turn, and the steps after it cannot be committed meanwhile.
+	maxPulled = 2
 	// minJoin is the fewest neighbours that are worth joining for their own sake.
 	minJoin = 8
 	// trivialBytes is a size that costs no more to copy than its requests do.
@@ -31,6 +34,7 @@ type step struct {
 func rewriteSteps(segments []tiering.Segment, superseded []int64, otherwise func(tiering.Segment) bool, joinable func(tiering.Segment) bool) []step {
 	var steps []step
 	var output tiering.Segment // the likely result of the last step
+	var pulled int64 // by that step
 	adjacent := false
 	for i, s := range segments {
 		if superseded[i] == 0 && !otherwise(s) {
@@ -40,15 +44,16 @@ func rewriteSteps(segments []tiering.Segment, superseded []int64, otherwise func
 		left := s
 		left.Records -= superseded[i]
 		left.Bytes = int64(float64(s.Bytes) * float64(left.Records) / float64(s.Records))
-		if output = output.Join(left); !adjacent || !joinable(output) || len(steps[len(steps)-1].inputs) == maxInputs {
-			steps, output = append(steps, step{}), left
+		output = output.Join(left)
+		if !adjacent || !joinable(output) || len(steps[len(steps)-1].inputs) == maxInputs || !joinable(tiering.Segment{Bytes: pulled / maxPulled}) {
+			steps, output, pulled = append(steps, step{}), left, 0
 		}
 		adjacent = true
 
 		last := &steps[len(steps)-1]
 		last.inputs, last.clean = append(last.inputs, s), s.End
 		if left.Records > 0 {
-			last.pull = append(last.pull, s)
+			last.pull, pulled = append(last.pull, s), pulled+s.Bytes
 		}
 	}
 	// What follows the last step needs nothing, and is clean with it.

@@ -78,18 +78,47 @@ func (l *Log) uploadBelow(ctx context.Context, end int64) error {
 		if len(queue) == 0 {
 			return stuck
 		}
-		u := queue[0]
-		<-u.written
-		if u.err != nil {
-			return u.err
+		if <-queue[0].written; queue[0].err != nil {
+			return queue[0].err
 		}
-		if err := l.commit(ctx, func(m *Manifest) error { return m.extend(u.segment, u.producers, u.straddling) }); err != nil {
+		// Those that are ready share a commit, which takes S3 as long as 8 MiB do.
+		ready := 1
+		for ready < len(queue) && queue[ready].stored() {
+			ready++
+		}
+		if err := l.commitUploads(ctx, queue[:ready]); err != nil {
 			return err
 		}
+		queue = queue[ready:]
+	}
+}
+
+func (u *upload) stored() bool {
+	select {
+	case <-u.written:
+		return u.err == nil
+	default:
+		return false
+	}
+}
+
+func (l *Log) commitUploads(ctx context.Context, uploads []*upload) error {
+	err := l.commit(ctx, func(m *Manifest) error {
+		for _, u := range uploads {
+			if err := m.extend(u.segment, u.producers, u.straddling); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, u := range uploads {
 		u.done(true)
-		queue = queue[1:]
 		l.node.metrics.uploaded.Add(ctx, u.segment.Bytes)
 	}
+	return nil
 }
 
 // beginUpload checks the object that starts at an offset, advances state past

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/internal/format"
+	"github.com/firnlog/firn/internal/testkit/fakebucket"
 	"github.com/firnlog/firn/internal/testkit/rig"
 	"github.com/firnlog/firn/tiering"
 )
@@ -207,5 +208,24 @@ func TestAnUploadThatATrimOvertakesIsCutAgain(t *testing.T) {
 		r.Restore()
 		rig.Equal(r, "first offset in the bucket", p.Manifest().Segments[0].Base, 1)
 		p.Want(want[1:]...)
+	})
+}
+
+func TestObjectsThatAreReadyShareACommit(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Config.ObjectBytes = 8 << 10
+		r.Start()
+		p := r.Topic("t")
+		want := fill(p, 40, 1000)
+		r.Bucket.ResetRequests()
+		release := r.Hold(rig.On(fakebucket.Put, "/00000000000000000000-"))
+		time.AfterFunc(time.Second, release)
+		p.Flush()
+		if objects := len(p.Manifest().Segments); objects < 5 {
+			r.T.Fatalf("there are only %d objects", objects)
+		}
+		r.WantRequests(rig.On(fakebucket.Put, "manifest"), 1)
+		r.Restore()
+		p.Want(want...)
 	})
 }
