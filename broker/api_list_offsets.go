@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -32,6 +33,8 @@ const (
 	parallelSeeks = 16
 	// seekMillis bounds a request whose version has no timeout.
 	seekMillis = 20_000
+	// maxSyncWait bounds the wait for what has been appended, so that a disk that hangs hides no offsets.
+	maxSyncWait = 500 * time.Millisecond
 )
 
 func (h *handlers) listOffsets(ctx context.Context, r *wire.Request, req *kmsg.ListOffsetsRequest) (wire.Reply, error) {
@@ -41,6 +44,7 @@ func (h *handlers) listOffsets(ctx context.Context, r *wire.Request, req *kmsg.L
 	ctx, cancel := withTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 
+	h.awaitAppends(ctx, req)
 	var seeks errgroup.Group
 	seeks.SetLimit(parallelSeeks)
 	asked, committed := countPartitions(req), req.IsolationLevel == readCommitted
@@ -75,6 +79,25 @@ func (h *handlers) listOffsets(ctx context.Context, r *wire.Request, req *kmsg.L
 		}
 	}
 	return wire.Reply{Body: resp}, seeks.Wait()
+}
+
+// awaitAppends lets the answer include the records that were acknowledged before
+// their sync, to acks=1, as Kafka's would.
+func (h *handlers) awaitAppends(ctx context.Context, req *kmsg.ListOffsetsRequest) {
+	var pending []tiering.Appended
+	for _, t := range req.Topics {
+		topic := h.topicByName(t.Topic)
+		for _, p := range t.Partitions {
+			if l, err := h.log(topic, p.Partition, anyEpoch); err == nil && (p.Timestamp >= latest || p.Timestamp == maxTimestamp) {
+				pending = append(pending, l.Pending())
+			}
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, maxSyncWait)
+	defer cancel()
+	for _, appended := range pending {
+		_ = appended.Wait(ctx) // what is not synced stays out of the answer
+	}
 }
 
 func countPartitions(req *kmsg.ListOffsetsRequest) map[topicPartition]int {

@@ -81,7 +81,12 @@ func (h *handlers) appendBatch(ctx context.Context, req *kmsg.ProduceRequest, to
 	if reserved(topic.Name) {
 		return tiering.Appended{}, refuse(kerr.InvalidTopicException, "only the broker writes to %s", topic.Name)
 	}
-	appended, err := l.AppendVerified(ctx, p.Records, h.verifier(req.TransactionID, l))
+	var appended tiering.Appended
+	if req.Acks == acksAll || req.TransactionID != nil {
+		appended, err = l.AppendVerified(ctx, p.Records, h.verifier(req.TransactionID, l))
+	} else {
+		appended, err = l.AppendUnawaited(ctx, p.Records)
+	}
 	result.BaseOffset, result.LogAppendTime = appended.Offset, appended.LogAppendTime
 	// On a failure too: with it a producer tells lost records from expired ones.
 	result.LogStartOffset = l.Offsets().Start

@@ -34,7 +34,7 @@ type step struct {
 func rewriteSteps(segments []tiering.Segment, superseded []int64, otherwise func(tiering.Segment) bool, joinable func(tiering.Segment) bool) []step {
 	var steps []step
 	var output tiering.Segment // the likely result of the last step
-	var pulled int64 // by that step
+	var pulled int64           // by that step
 	adjacent := false
 	for i, s := range segments {
 		if superseded[i] == 0 && !otherwise(s) {

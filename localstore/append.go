@@ -24,7 +24,13 @@ var errNotABatch = errors.New("the bytes are not one record batch")
 //
 // Append waits for no sync, unless it is the first of an epoch, or so many logs
 // await one that they would use up the directory's open files.
-func (h *Head) Append(b record.Batch) (*Commit, error) {
+func (h *Head) Append(b record.Batch) (*Commit, error) { return h.admit(b, true) }
+
+// AppendUnawaited is Append for a writer that does not wait for the Commit. On a
+// busy head its sync is put off briefly, unless somebody else needs it.
+func (h *Head) AppendUnawaited(b record.Batch) (*Commit, error) { return h.admit(b, false) }
+
+func (h *Head) admit(b record.Batch, awaited bool) (*Commit, error) {
 	if len(b) < record.HeaderSize || b.Size() != len(b) || b.LastOffset() < b.BaseOffset() {
 		return nil, h.wrap("append to", errNotABatch)
 	}
@@ -34,7 +40,7 @@ func (h *Head) Append(b record.Batch) (*Commit, error) {
 	h.dir.files.awaitRoom()
 	h.writing.enter()
 	defer h.writing.leave()
-	commit, err := h.append(b)
+	commit, err := h.append(b, awaited)
 	if err != nil {
 		return nil, h.wrap("append to", err)
 	}
@@ -42,7 +48,7 @@ func (h *Head) Append(b record.Batch) (*Commit, error) {
 	return commit, nil
 }
 
-func (h *Head) append(b record.Batch) (*Commit, error) {
+func (h *Head) append(b record.Batch, awaited bool) (*Commit, error) {
 	h.mu.Lock()
 	if err := h.usable(); err != nil {
 		h.mu.Unlock()
@@ -80,7 +86,7 @@ func (h *Head) append(b record.Batch) (*Commit, error) {
 	h.bounds.Next = b.NextOffset()
 	h.bounds.Bytes += int64(len(b))
 	h.dir.used.Add(int64(len(b)))
-	commit := h.join(s, log)
+	commit := h.join(s, log, awaited)
 	if s.written.Bytes >= limits.bytes() {
 		h.seal()
 	} else if position == 0 {

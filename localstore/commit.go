@@ -62,6 +62,8 @@ type committer struct {
 	progress sync.Cond // it has finished a round, or stopped
 	waiting  *Commit   // for the next round
 	latest   *Commit   // covers the last append
+	due      bool      // the next round is not to wait
+	lull     lull
 
 	broken      bool // a sync failed, and no other may follow it
 	untold      bool // Failed is still to be announced
@@ -81,18 +83,19 @@ type member struct {
 }
 
 // Pending returns the Commit that covers all that has been written, or nil if
-// that is durable.
+// that is durable. Its sync waits for nothing but the one under way.
 func (h *Head) Pending() *Commit {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.bounds.Durable == h.bounds.Next {
 		return nil
 	}
+	h.hurry()
 	return h.commits.latest
 }
 
 // join has the next round sync s, whose log is pinned. The caller holds mu.
-func (h *Head) join(s *segment, log vfs.File) *Commit {
+func (h *Head) join(s *segment, log vfs.File, awaited bool) *Commit {
 	if s.unsynced == nil {
 		s.unsynced = log
 		h.dir.files.hold(&s.slot)
@@ -102,7 +105,9 @@ func (h *Head) join(s *segment, log vfs.File) *Commit {
 		c.waiting = &Commit{done: make(chan struct{})}
 		c.latest = c.waiting
 	}
-	h.startSyncing()
+	if awaited || !h.putOff() {
+		h.startSyncing()
+	}
 	return c.waiting
 }
 
@@ -119,6 +124,7 @@ func (h *Head) fail(cause error) {
 }
 
 func (h *Head) startSyncing() {
+	h.commits.due = true
 	if !h.commits.running {
 		h.commits.running = true
 		go h.syncLoop()
@@ -142,8 +148,15 @@ func (h *Head) syncLoop() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for c.running {
-		commit, group := c.waiting, h.gather()
-		c.waiting = nil
+		var commit *Commit
+		var group []member
+		if c.due {
+			commit, group = c.waiting, h.gather()
+			c.waiting, c.due = nil, false
+		}
+		if commit != nil {
+			c.lull.reset()
+		}
 		switch {
 		case len(group) > 0:
 			h.mu.Unlock()

@@ -192,7 +192,7 @@ func (w *world) step(h *Head) {
 	switch n := w.rng.IntN(20); {
 	case n < 11:
 		b := batchAt(record.None, w.rng.Int64(), w.rng.Int64(), w.rng.Int64())
-		_, err = h.Append(b)
+		_, err = h.admit(b, n < 7)
 		w.log = append(w.log, appended{b, clock.Now(), err != nil})
 	case n < 13:
 		time.Sleep(time.Millisecond << w.rng.IntN(17))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
 
@@ -50,6 +49,9 @@ func (a Appended) Wait(ctx context.Context) error {
 	return err
 }
 
+// Pending stands for all that has been appended so far. It has no offset.
+func (l *Log) Pending() Appended { return Appended{commit: l.head.Pending()} }
+
 // A Verifier asks the coordinator whether a producer has a transaction open
 // that includes the log. Its error is that of the append.
 type Verifier func(ctx context.Context, producerID int64, epoch int16) error
@@ -63,10 +65,29 @@ func (l *Log) Append(ctx context.Context, raw []byte) (Appended, error) {
 	return l.AppendVerified(ctx, raw, nil)
 }
 
+// AppendUnawaited is Append for a producer that does not wait for the disk. Its
+// sync may be put off briefly to cover more batches, unless a reader waits.
+func (l *Log) AppendUnawaited(ctx context.Context, raw []byte) (Appended, error) {
+	return l.admit(ctx, raw, nil, terms{unawaited: true})
+}
+
 // AppendVerified is Append for a batch that may be transactional. One that would
 // open a transaction here must pass verify, since no marker would ever end a
 // transaction that the coordinator does not know of.
 func (l *Log) AppendVerified(ctx context.Context, raw []byte, verify Verifier) (Appended, error) {
+	return l.admit(ctx, raw, verify, terms{})
+}
+
+// terms are how an append differs from the usual.
+type terms struct {
+	unawaited bool
+	// verifiedAt, if set, refuses a producer that has a marker at or past that offset.
+	verifiedAt *int64
+	// ownPause is the pause that the append is made in.
+	ownPause chan struct{}
+}
+
+func (l *Log) admit(ctx context.Context, raw []byte, verify Verifier, t terms) (Appended, error) {
 	if err := l.Err(); err != nil {
 		return Appended{}, err
 	}
@@ -76,7 +97,7 @@ func (l *Log) AppendVerified(ctx context.Context, raw []byte, verify Verifier) (
 	case err != nil:
 		return Appended{}, err
 	case !b.Transactional():
-		return l.append(ctx, b, now, math.MaxInt64, nil)
+		return l.append(ctx, b, now, t)
 	case verify == nil || b.ProducerID() < 0:
 		return Appended{}, fmt.Errorf("%w: a transactional batch needs a transactional id and a producer id", record.ErrInvalid)
 	}
@@ -89,7 +110,8 @@ func (l *Log) AppendVerified(ctx context.Context, raw []byte, verify Verifier) (
 			return Appended{}, err
 		}
 	}
-	return l.append(ctx, b, now, since, nil)
+	t.verifiedAt = &since
+	return l.append(ctx, b, now, t)
 }
 
 // AppendOwn is Append for a batch that the broker has built: a marker, or what a
@@ -98,11 +120,10 @@ func (l *Log) AppendOwn(ctx context.Context, b record.Batch) (Appended, error) {
 	if err := l.Err(); err != nil {
 		return Appended{}, err
 	}
-	return l.append(ctx, b, clock.Now(), math.MaxInt64, nil)
+	return l.append(ctx, b, clock.Now(), terms{})
 }
 
-// append refuses b if its producer has a marker at or past the offset since.
-func (l *Log) append(ctx context.Context, b record.Batch, now, since int64, ownPause chan struct{}) (Appended, error) {
+func (l *Log) append(ctx context.Context, b record.Batch, now int64, t terms) (Appended, error) {
 	l.node.lanes.noteAppend(now)
 	size := int64(len(b))
 	full := l.node.disk.reserve(ctx, size)
@@ -111,7 +132,7 @@ func (l *Log) append(ctx context.Context, b record.Batch, now, since int64, ownP
 	}
 
 	a := &l.appender
-	if err := a.lock(ctx, ownPause); err != nil {
+	if err := a.lock(ctx, t.ownPause); err != nil {
 		a.continues(b, now) // so that its next batch cannot overtake it
 		return Appended{}, err
 	}
@@ -121,8 +142,8 @@ func (l *Log) append(ctx context.Context, b record.Batch, now, since int64, ownP
 		return Appended{}, err
 	}
 	earlier, resent, err := a.producers.Check(b)
-	if err == nil {
-		err = a.producers.CheckNotEnded(b, since)
+	if err == nil && t.verifiedAt != nil {
+		err = a.producers.CheckNotEnded(b, *t.verifiedAt)
 	}
 	switch {
 	case err != nil:
@@ -138,7 +159,11 @@ func (l *Log) append(ctx context.Context, b record.Batch, now, since int64, ownP
 	case b.Transactional():
 		a.undecided.Store(true)
 	}
-	commit, err := l.head.Append(b)
+	write := l.head.Append
+	if t.unawaited {
+		write = l.head.AppendUnawaited
+	}
+	commit, err := write(b)
 	if err != nil {
 		a.producers.Expect(b, now)
 		l.node.disk.noteFailure(err)

@@ -3,7 +3,6 @@ package tiering
 import (
 	"context"
 	"fmt"
-	"math"
 
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/record"
@@ -12,7 +11,7 @@ import (
 // Sync returns the log's end, once all that was appended before the call is durable.
 func (l *Log) Sync(ctx context.Context) (int64, error) {
 	next := l.head.Bounds().Next
-	if err := (Appended{commit: l.head.Pending()}).Wait(ctx); err != nil {
+	if err := l.Pending().Wait(ctx); err != nil {
 		return 0, l.explain(err)
 	}
 	return min(next, l.head.Bounds().Durable), l.Err()
@@ -39,7 +38,7 @@ func (l *Log) Pause(ctx context.Context, fn func(end int64, appendOwn func(recor
 	if err != nil {
 		return err
 	}
-	return fn(end, func(b record.Batch) (Appended, error) { return l.append(ctx, b, clock.Now(), math.MaxInt64, paused) })
+	return fn(end, func(b record.Batch) (Appended, error) { return l.append(ctx, b, clock.Now(), terms{ownPause: paused}) })
 }
 
 // lock takes the appender's lock when no pause is in force but the caller's own.

@@ -131,6 +131,9 @@ func (l *Log) read(asked reading) (Records, error) {
 	if r.cold {
 		l.readAhead(m, head, r.offset, l.streams.advance(offset, r.offset, r.size))
 	}
+	if r.offset >= head.Durable {
+		l.head.Expect()
+	}
 	r.More = r.size > 0 && r.offset < r.below
 	switch {
 	case errors.Is(err, blockcache.ErrPending):

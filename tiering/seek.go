@@ -95,7 +95,7 @@ func (l *Log) MaxTimestamp(ctx context.Context) (Position, bool, error) {
 
 func (l *Log) maxTimestamp(ctx context.Context, m *Manifest, segments []Segment) (Position, bool, error) {
 	// The head's figures include records that are still being synced.
-	if err := (Appended{commit: l.head.Pending()}).Wait(ctx); err != nil {
+	if err := l.Pending().Wait(ctx); err != nil {
 		return Position{}, false, err
 	}
 

@@ -125,3 +125,5 @@ func (r Reply) release() {
 		}
 	}
 }
+
+func (r Reply) ready() bool { return r.Pending == nil || r.Pending.Ready() }

@@ -16,7 +16,7 @@ import (
 const lingerTime = 250 * time.Millisecond
 
 // conn is one connection. Its goroutine reads and handles requests, and writes
-// their responses too unless they are pipelined: those go through the queue.
+// their responses too, unless they are pipelined and must wait: those go through the queue.
 type conn struct {
 	server *Server
 	socket net.Conn
@@ -107,7 +107,7 @@ func (c *conn) serveRequest() error {
 	switch {
 	case err != nil || r.reply.Body == nil:
 		c.server.metrics.served(r, 0)
-	case r.route.Pipelined:
+	case r.route.Pipelined && (!c.queue.idle() || !r.reply.ready()):
 		c.queue.push(r)
 	default:
 		c.answer(r)
@@ -172,10 +172,10 @@ func (c *conn) handle(r *Request, rest []byte) (Reply, error) {
 // answer waits until r's response is complete and hands it to the writer, where
 // it may stay until flush.
 func (c *conn) answer(r *Request) {
+	if !r.reply.ready() {
+		c.flush()
+	}
 	if pending := r.reply.Pending; pending != nil {
-		if !pending.Ready() {
-			c.flush()
-		}
 		pending.Finish(c.answering)
 	}
 	sent, err := c.out.response(r.correlationID, r.reply)

@@ -49,6 +49,13 @@ func (q *queue) waitForRoom() {
 	}
 }
 
+// idle reports whether all that was pushed has been answered and flushed.
+func (q *queue) idle() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return !q.busy
+}
+
 func (q *queue) full() bool { return q.unanswered >= maxQueued || q.entries >= maxQueuedEntries }
 
 // drain returns when everything pushed has been answered and flushed.
