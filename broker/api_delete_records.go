@@ -67,7 +67,12 @@ func (h *handlers) trim(ctx context.Context, topic topicRef, partition int32, of
 		return -1, kerr.InvalidTopicException
 	case l.Config().Compact && !l.Config().Delete:
 		return -1, kerr.PolicyViolation
-	case offset == latest:
+	}
+	// Records that acks=1 has acknowledged may not be synced yet.
+	if err := l.Pending().Wait(ctx); err != nil {
+		return -1, err
+	}
+	if offset == latest {
 		offset = l.Offsets().End
 	}
 	if err := l.Trim(ctx, offset); err != nil {

@@ -30,8 +30,8 @@ const (
 	firstProduceWithZstd = 7
 )
 
-// produce appends every batch and returns without waiting for the disk, so that
-// the connection's next request can share the fsync.
+// produce appends every batch and returns without waiting for its fsync, so that
+// the connection's next request can share that.
 func (h *handlers) produce(ctx context.Context, r *wire.Request, req *kmsg.ProduceRequest) (wire.Reply, error) {
 	limit := timeout(req.TimeoutMillis)
 	acks := &acks{handlers: h, request: r, deadline: time.Now().Add(limit)}

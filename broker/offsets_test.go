@@ -54,6 +54,15 @@ func TestOffsetsShowWhereTheTiersMeet(t *testing.T) {
 	expectEqual(t, "after one", places(), []int64{0, 2, 1, 2, 3})
 }
 
+func TestTheLatestOffsetCountsWhatAcksOneHasAcknowledged(t *testing.T) {
+	b, _, _ := startFaulty(t)
+	b.create("t", 1)
+	for want := range int64(10) {
+		expectEqual(t, "latest offset", b.offset("t", latest), want)
+		expectCode(t, b.tryProduce(withAcks(acksLeader, produceRequest("t", 0, batchOf("a")))).ErrorCode, nil)
+	}
+}
+
 func TestBadOffsetQueriesGetTheirErrors(t *testing.T) {
 	b := start(t)
 	b.create("t", 1)

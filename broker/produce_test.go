@@ -181,6 +181,7 @@ func TestOnlyAcksAllWaitsForTheDiskAndConsumersSeeOnlyWhatIsOnIt(t *testing.T) {
 	result := b.fetch(fetchRequest("t", 0))[0]
 	expectEqual(t, "values", valuesIn(t, result), []string{"durable"})
 	expectEqual(t, "high watermark", result.HighWatermark, 1)
+	expectEqual(t, "latest offset while the disk hangs", b.offset("t", latest), 1)
 
 	syncs.open()
 	failed := b.tryProduce(produceRequest("t", 0, batchOf("refused")))

@@ -114,3 +114,12 @@ func TestATopicThatIsOnlyCompactedCannotBeTrimmed(t *testing.T) {
 	expectCode(t, b.alter(alterRequest("table", set("cleanup.policy", "compact,delete"))), nil)
 	expectEqual(t, "start", b.trim("table", 1), 1)
 }
+
+func TestDeletingUpToTheEndTakesWhatAcksOneHasAcknowledged(t *testing.T) {
+	b, _, _ := startFaulty(t)
+	b.create("t", 1)
+	for range 3 {
+		expectCode(t, b.tryProduce(withAcks(acksLeader, produceRequest("t", 0, batchOf("a")))).ErrorCode, nil)
+	}
+	expectEqual(t, "start", b.trim("t", latest), 3)
+}

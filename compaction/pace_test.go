@@ -1,6 +1,7 @@
 package compaction_test
 
 import (
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -10,10 +11,12 @@ import (
 	"github.com/firnlog/firn/internal/testkit/rig"
 )
 
+const heavyKeys = 40
+
 // heavy returns a topic with a few MB, and one record that a pass would remove.
 func heavy(r *rig.Rig, name string, configs ...string) rig.Partition {
 	p := r.Topic(name, append([]string{"cleanup.policy=compact", "min.cleanable.dirty.ratio=1"}, configs...)...)
-	for records := range slices.Chunk(append(keys(0, 40, strings.Repeat("v", 100_000)), "k0=w"), 5) {
+	for records := range slices.Chunk(append(keys(0, heavyKeys, strings.Repeat("v", 100_000)), "k0=w"), 5) {
 		p.Produce(records...)
 	}
 	p.Flush()
@@ -27,7 +30,7 @@ func start(p rig.Partition) {
 	synctest.Wait()
 }
 
-func isClean(p rig.Partition) bool { return p.Manifest().Compaction.Clean == p.Manifest().End }
+func isClean(p rig.Partition) bool { return p.Manifest().Compaction.Clean > heavyKeys }
 
 func TestAPassGivesWayToProducersUnlessItsDeadlineIsNear(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -54,13 +57,18 @@ func TestAPassGivesWayToProducersUnlessItsDeadlineIsNear(t *testing.T) {
 	}
 }
 
-func TestAPassHurriesForThoseWhoWaitForItsWorker(t *testing.T) {
-	for name, wait := range map[string]func(rig.Partition){
-		"a person":   func(p rig.Partition) { p.Compact() },
-		"a deadline": func(p rig.Partition) { p.Configure("min.cleanable.dirty.ratio=0", "max.compaction.lag.ms=1800000") },
+func TestAPassHurriesWhenItHoldsSomethingUp(t *testing.T) {
+	type event func(r *rig.Rig, own, other rig.Partition)
+	for name, wait := range map[string]event{
+		"a person": func(_ *rig.Rig, _, other rig.Partition) { other.Compact() },
+		"another's deadline": func(_ *rig.Rig, _, other rig.Partition) {
+			other.Configure("min.cleanable.dirty.ratio=0", "max.compaction.lag.ms=1800000")
+		},
+		"deleted records":     func(r *rig.Rig, own, _ rig.Partition) { r.Must(own.Log().Trim(r.Context(), 1)) },
+		"more than it covers": func(_ *rig.Rig, own, _ rig.Partition) { own.Upload(keys(100, 200, "v")...) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			took := func(meanwhile func(rig.Partition)) (took time.Duration) {
+			took := func(meanwhile event) (took time.Duration) {
 				run(t, func(r *rig.Rig) {
 					r.Compaction.Workers = 1
 					r.Start()
@@ -68,14 +76,14 @@ func TestAPassHurriesForThoseWhoWaitForItsWorker(t *testing.T) {
 					r.Topic("busy").Produce("a=1")
 					began := time.Now()
 					start(p)
-					for meanwhile(other); !isClean(p); {
+					for meanwhile(r, p, other); !isClean(p); {
 						r.Sleep(10 * time.Microsecond)
 					}
 					took = time.Since(began)
 				})
 				return took
 			}
-			if alone, hurried := took(func(rig.Partition) {}), took(wait); hurried > alone/2 {
+			if alone, hurried := took(func(*rig.Rig, rig.Partition, rig.Partition) {}), took(wait); hurried > alone/2 {
 				t.Errorf("the pass took %v, and %v with nobody waiting", hurried, alone)
 			}
 		})
@@ -97,4 +105,20 @@ func TestAnUploadGivesWayToProducersOnlyWhileItsRecordsAreNew(t *testing.T) {
 			rig.Equal(r, "held back", time.Since(began) > 0, held)
 		})
 	}
+}
+
+func TestAnUploadHurriesForAWriterThatWaitsForRoom(t *testing.T) {
+	run(t, func(r *rig.Rig) {
+		r.Config.DiskBytes = 16 << 20
+		r.Start()
+		p, began := r.Topic("t"), time.Now()
+		for range 48 {
+			p.Produce("k=" + strings.Repeat("v", 1_000_000))
+		}
+		// All but the budget's worth must be read twice, at 128 MiB/s for each core.
+		paced := 2 * 32 * time.Second / 128 / time.Duration(runtime.GOMAXPROCS(0))
+		if took := time.Since(began); took > paced/2 {
+			r.T.Errorf("the writer waited for %v", took)
+		}
+	})
 }

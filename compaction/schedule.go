@@ -55,7 +55,7 @@ func (c *Compactor) tend(ctx context.Context, l *tiering.Log, s *schedule) (int6
 		if j.scrubNow {
 			urgency = min(urgency, clock.Add(scrubAt, scrubWait(l.Config())))
 		} else {
-			j.leisurely = c.leisureUntil(urgency - max(lead(l.Config()), ampleLead.Milliseconds()))
+			j.leisurely = c.leisure(l, urgency)
 		}
 		err = c.workers.do(ctx, urgency, func() error { return j.run(ctx) })
 		s.turn.Release(1)
@@ -73,12 +73,15 @@ func (c *Compactor) tend(ctx context.Context, l *tiering.Log, s *schedule) (int6
 	return min(due, scrubAt, markersAt), errors.Join(err, markersErr)
 }
 
-// leisureUntil lets a job give way to producers until a time, unless that keeps
-// a person waiting, or a job whose own deadline is near.
-func (c *Compactor) leisureUntil(end int64) func() bool {
+// leisure lets a log's job give way to producers while that keeps nobody waiting,
+// puts no deadline at risk, and does not leave the log dirtier than it found it.
+func (c *Compactor) leisure(l *tiering.Log, deadline int64) func() bool {
+	until, began := deadline-max(lead(l.Config()), ampleLead.Milliseconds()), l.Tail().Manifest
+	outgrown := began.End + (began.End - max(began.Compaction.Clean, began.Start))
 	return func() bool {
-		now := clock.Now()
-		return now < end && c.asked.Load() == 0 && c.workers.earliest() > now+ampleLead.Milliseconds()
+		now, m := clock.Now(), l.Tail().Manifest
+		return now < until && !needsScrub(m) && m.End <= outgrown &&
+			c.asked.Load() == 0 && c.workers.earliest() > now+ampleLead.Milliseconds()
 	}
 }
 

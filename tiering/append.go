@@ -60,7 +60,8 @@ type Verifier func(ctx context.Context, producerID int64, epoch int16) error
 // sequence, and writes it to the head. A batch that was sent before gets the
 // same answer again. raw is changed in place, and is the caller's on return.
 //
-// It blocks only while the disk budget is full, and then until ctx ends.
+// It blocks while the disk budget is full, until ctx ends. The first append after
+// a claim also waits for the head to record its epoch.
 func (l *Log) Append(ctx context.Context, raw []byte) (Appended, error) {
 	return l.AppendVerified(ctx, raw, nil)
 }

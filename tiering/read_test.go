@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/internal/format"
+	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/testkit/fakebucket"
 	"github.com/firnlog/firn/internal/testkit/rig"
 	"github.com/firnlog/firn/tiering"
@@ -281,5 +282,21 @@ func TestAPausedConsumerDoesNotStallOthers(t *testing.T) {
 		batches, err := p.Fetch(150, 1)
 		r.Must(err)
 		rig.Equal(r, "batches", len(batches), 1)
+	})
+}
+
+func TestAConsumerAtTheEndDoesNotWaitForASyncThatWasPutOff(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t")
+		p.Produce("a=1")
+		_, err := p.Log().AppendUnawaited(r.Context(), record.Build(record.BuildOptions{}, rig.Records("b=2")...))
+		r.Must(err)
+		r.Sleep(0)
+		rig.Equal(r, "the end with no reader", p.Log().Offsets().End, 1)
+		_, err = p.Log().Read(1, 1, true)
+		r.Must(err)
+		r.Sleep(0)
+		rig.Equal(r, "the end with one", p.Log().Offsets().End, 2)
 	})
 }
