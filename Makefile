@@ -11,7 +11,7 @@ LINTS := lint-go lint-shell lint-python lint-node lint-java
 # The linter's cache holds absolute paths, so another checkout's would give false findings.
 export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 
-.PHONY: build test race lint $(LINTS) tools bench clean
+.PHONY: build test race lint $(LINTS) tools bench figures clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/firn ./cmd/firn
@@ -45,15 +45,20 @@ lint-node:
 	cd $(DRIVERS)/node && NODE_PATH="$(TOOLS)/node/node_modules" "$(TOOLS)/node/node_modules/.bin/eslint" --max-warnings 0 .
 
 lint-java:
-	@scripts/install-tools kafka
-	javac -Xlint:all -Werror -proc:none -cp '.tools/kafka/*' -d .tools/lint-classes $(shell find test -name '*.java')
+	@scripts/install-tools kafka tiered
+	javac -Xlint:all -Werror -proc:none -cp '.tools/kafka/*:.tools/tiered/*' -d .tools/lint-classes $(shell find test -name '*.java')
 
 tools:
 	scripts/install-tools
 
 # One package at a time, so that benchmarks do not compete.
 bench:
-	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem -timeout 1h $(PACKAGES)
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem -timeout 3h $(PACKAGES)
+
+# Measures Firn beside Apache Kafka, and rewrites the table and the chart of docs/performance.md.
+figures:
+	@scripts/install-tools minio kafka tiered
+	go test ./test/bench -run '^$$' -bench '$(BENCH)' -timeout 3h -record
 
 clean:
 	rm -rf bin

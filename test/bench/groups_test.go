@@ -17,16 +17,16 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
-	"github.com/firnlog/firn/internal/testkit/peers"
+	"github.com/firnlog/firn/internal/testkit/s3proxy"
 )
 
 const (
 	liveGroups, groupMembers = 1000, 5
 
-	groupsHold = 15 * time.Second
+	groupsHold = 10 * time.Second
 	// recordEvery is the usual time between heartbeats.
 	recordEvery = 3 * time.Second
-	sampleEvery = 200 * time.Millisecond
+	lookEvery   = 200 * time.Millisecond
 )
 
 // BenchmarkGroupsMemory reports the highest resident size of a broker on MinIO,
@@ -34,12 +34,13 @@ const (
 // member has a connection and a partition. It waits in a fetch, and commits and
 // sends a heartbeat after each record. Any error or rebalance fails the run.
 func BenchmarkGroupsMemory(b *testing.B) {
-	server := peers.MinIO(b)
-	reportMedians(b, func() figures { return holdGroups(b, server) })
+	s := startStore(b, s3proxy.Speed{})
+	results := takeTurns(b, func() figures { return holdGroups(b, s.options(b, s.Endpoint)) })
+	footprintSection.add(b, alone("Memory with 1,000 groups and 5,000 connections", peakMemory, results[0], atMost(500)))
 }
 
-func holdGroups(b *testing.B, server *peers.S3Server) figures {
-	broker := firnproc.Start(b, firnproc.Options{Bucket: server.NewBucket(b), Endpoint: server.Endpoint, Env: server.Env()})
+func holdGroups(b *testing.B, o firnproc.Options) figures {
+	broker := firnproc.Start(b, o)
 	defer broker.Stop()
 	broker.CreateTopic("t", groupMembers)
 	producer := broker.Client(kgo.DefaultProduceTopic("t"), kgo.RecordPartitioner(kgo.ManualPartitioner()))
@@ -58,15 +59,11 @@ func holdGroups(b *testing.B, server *peers.S3Server) figures {
 		})
 	}
 
-	var peak float64
-	var metrics firnproc.Metrics
 	var end, produced time.Time
 	for end.IsZero() || time.Now().Before(end) {
-		if time.Sleep(sampleEvery); ctx.Err() != nil {
+		if time.Sleep(lookEvery); ctx.Err() != nil {
 			b.Fatalf("%v (5,000 connections need a hard ulimit -n of 16384)", groups.Wait())
 		}
-		metrics = broker.Metrics()
-		peak = max(peak, metrics.Sum("firn_process_resident_memory_bytes"))
 		if end.IsZero() && formed.Load() == liveGroups {
 			end = time.Now().Add(groupsHold)
 		}
@@ -79,12 +76,7 @@ func holdGroups(b *testing.B, server *peers.S3Server) figures {
 	}
 	finish()
 	must(b, groups.Wait())
-	if peak == 0 {
-		b.Skip("the broker does not report its resident size on this system")
-	}
-	return figures{
-		"MiB-peak": peak / mib, "groups": metrics.Sum("firn_groups"), "members": metrics.Sum("firn_group_members"), "offsets": metrics.Sum("firn_group_offsets"),
-	}
+	return figures{peakMemory: process(broker.Pid()).peakMiB(b)}
 }
 
 // groupMember is the least of a consumer: 5,000 real ones would not leave the

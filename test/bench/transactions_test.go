@@ -1,13 +1,10 @@
 package bench
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -17,72 +14,58 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
-	"github.com/firnlog/firn/internal/testkit/kafkaproc"
-	"github.com/firnlog/firn/internal/testkit/peers"
+	"github.com/firnlog/firn/internal/testkit/s3proxy"
 )
 
 const (
 	manyProducers = 16
+	commitTurn    = 3 * time.Second
 
-	commitTurn = 3 * time.Second
-	// jvmWarmUp is for the optimizing compiler, which shares the cores.
-	jvmWarmUp = 40 * time.Second
+	commits        quantity = "commits/s"
+	transactionP99 quantity = "transaction-p99:ms"
+	endTxnP99      quantity = "end-txn-p99:ms"
 )
 
 // BenchmarkCommits takes turns with Apache Kafka, which syncs every append, to
 // its internal topics too. Each producer has a partition, and runs one
 // transaction after another: begin, one record of 1 KiB, commit.
-//
-// The latency named txn is of all three steps. The one named commit is of the
-// last, which a broker may answer before it has written the marker.
 func BenchmarkCommits(b *testing.B) {
-	node := kafkaproc.Start(b, kafkaproc.Options{
-		JVM: []string{"-Xms1g", "-Xmx1g", "-Djava.net.preferIPv4Stack=true"},
-		Settings: []string{
-			"log.flush.interval.messages=1",
-			// By default, a transaction that begins before the last one's marker is written waits 20 ms.
-			"add.partitions.to.txn.retry.backoff.ms=1",
-		},
-	})
-	server := peers.MinIO(b)
-	broker := firnproc.Start(b, firnproc.Options{Bucket: server.NewBucket(b), Endpoint: server.Endpoint, Env: server.Env()})
-	kafka, firn := newCommitters(b, node.Pid, node.Client), newCommitters(b, broker.Pid(), broker.Client)
-	kafka.run(b, manyProducers, 0, jvmWarmUp)
-	firn.run(b, manyProducers, 0, commitTurn)
-	kafka.expectSyncing(b, "t", "__transaction_state")
+	s := startStore(b, s3proxy.Speed{})
+	// By default, a transaction that begins before the last one's marker is written waits 20 ms.
+	theirs := newCommitters(b, startKafka(b, "log.flush.interval.messages=1", "add.partitions.to.txn.retry.backoff.ms=1").contender)
+	ours := newCommitters(b, startFirn(b, s.options(b, s.Endpoint)).contender)
+	warmUp(func(int) { theirs.run(b, manyProducers, 0) })
+	ours.run(b, manyProducers, 0)
+	theirs.expectSyncing(b, "t", "__transaction_state")
 
-	// Flat out, the faster broker's latency is that of a higher load. The last row has one load for both.
-	for _, row := range []struct {
-		producers int
-		every     time.Duration
-	}{{1, 0}, {manyProducers, 0}, {manyProducers, 50 * time.Millisecond}} {
-		b.Run(fmt.Sprintf("producers=%d/every=%v", row.producers, row.every), func(b *testing.B) {
-			reportMedians(b, func() figures {
-				f := firn.run(b, row.producers, row.every, commitTurn)
-				for unit, value := range kafka.run(b, row.producers, row.every, commitTurn) {
-					f["kafka-"+unit] = value
-				}
-				f["%kafka"] = 100 * f["commits/s"] / f["kafka-commits/s"]
-				return f
-			})
-		})
+	turns := func(producers int, every time.Duration) (series, peer) {
+		results := takeTurns(b, func() figures { return ours.run(b, producers, every) }, func() figures { return theirs.run(b, producers, every) })
+		return results[0], peer{"Kafka", results[1]}
 	}
+	const transactions section = "Transactions of one record"
+	for _, producers := range []int{1, manyProducers} {
+		firn, kafka := turns(producers, 0)
+		transactions.add(b, versus(plural(producers, "producer"), commits, firn, kafka, noTarget))
+	}
+	// Flat out, the faster broker's latency would be that of a higher load.
+	firn, kafka := turns(manyProducers, 50*time.Millisecond)
+	transactions.add(b,
+		versus("p99 at 320 a second", transactionP99, firn, kafka, noTarget), versus("p99 of the commit alone", endTxnP99, firn, kafka, noTarget))
 }
 
 // committers are the transactional producers of one broker.
 type committers struct {
-	pid       int // the broker's
-	admin     *kadm.Client
+	*contender
 	producers []*kgo.Client
 	commits   int64
 }
 
-func newCommitters(b *testing.B, pid int, connect func(...kgo.Opt) *kgo.Client) *committers {
-	c := &committers{pid: pid, admin: kadm.NewClient(connect())}
+func newCommitters(b *testing.B, broker *contender) *committers {
+	c := &committers{contender: broker}
 	_, err := c.admin.CreateTopic(b.Context(), manyProducers, 1, nil, "t")
 	must(b, err)
 	for i := range manyProducers {
-		producer := connect(
+		producer := c.client(
 			kgo.TransactionalID(fmt.Sprint("producer-", i)),
 			// A broker that asks for a retry pays as little for it as the client allows.
 			kgo.ConcurrentTransactionsBackoff(time.Millisecond), kgo.MetadataMinAge(10*time.Millisecond),
@@ -99,19 +82,19 @@ func newCommitters(b *testing.B, pid int, connect func(...kgo.Opt) *kgo.Client) 
 	return c
 }
 
-// run has the first n producers commit for a time. Each begins a transaction no
+// run has the first n producers commit for a turn. Each begins a transaction no
 // more often than every so long, and they are spread over that interval.
-func (c *committers) run(b *testing.B, n int, every, turn time.Duration) figures {
+func (c *committers) run(b *testing.B, n int, every time.Duration) figures {
 	whole, last := make([][]time.Duration, n), make([][]time.Duration, n)
-	patience, cancel := context.WithTimeout(b.Context(), turn+firnproc.Patience)
+	patience, cancel := context.WithTimeout(b.Context(), commitTurn+firnproc.Patience)
 	defer cancel()
 	producers, ctx := errgroup.WithContext(patience)
 	syscall.Sync()
-	spent, began := cpuTime(b, c.pid), time.Now()
+	began := time.Now()
 	for i, producer := range c.producers[:n] {
 		producers.Go(func() error {
-			value := make([]byte, recordBytes)
-			for next := began.Add(every * time.Duration(i) / time.Duration(n)); time.Since(began) < turn; next = next.Add(every) {
+			value := make([]byte, kib)
+			for next := began.Add(every * time.Duration(i) / time.Duration(n)); time.Since(began) < commitTurn; next = next.Add(every) {
 				time.Sleep(time.Until(next))
 				opened := time.Now()
 				if err := producer.BeginTransaction(); err != nil {
@@ -132,15 +115,10 @@ func (c *committers) run(b *testing.B, n int, every, turn time.Duration) figures
 	must(b, producers.Wait())
 	took := time.Since(began)
 
-	transactions, commits := slices.Concat(whole...), slices.Concat(last...)
-	c.commits += int64(len(commits))
+	transactions, ends := slices.Concat(whole...), slices.Concat(last...)
+	c.commits += int64(len(ends))
 	c.awaitMarkers(b)
-	return figures{
-		"commits/s":     float64(len(commits)) / took.Seconds(),
-		"cpu-us/commit": float64((cpuTime(b, c.pid) - spent).Microseconds()) / float64(len(commits)),
-		"txn-p50-ms":    percentile(transactions, 50), "txn-p99-ms": percentile(transactions, 99),
-		"commit-p50-ms": percentile(commits, 50), "commit-p99-ms": percentile(commits, 99),
-	}
+	return figures{commits: float64(len(ends)) / took.Seconds(), transactionP99: percentile(transactions, 99), endTxnP99: percentile(ends, 99)}
 }
 
 // awaitMarkers requires a stable record and a marker for every commit that was counted.
@@ -165,24 +143,4 @@ func (c *committers) expectSyncing(b *testing.B, topics ...string) {
 			b.Fatalf("%s does not sync every append", topic.Name)
 		}
 	}
-}
-
-// percentile sorts the latencies, and returns one in milliseconds.
-func percentile(latencies []time.Duration, p int) float64 {
-	slices.Sort(latencies)
-	return latencies[len(latencies)*p/100].Seconds() * 1000
-}
-
-// cpuTime returns what a running process has used, or 0 where there is no /proc.
-func cpuTime(b *testing.B, pid int) time.Duration {
-	const tick = 10 * time.Millisecond // fixed by Linux's ABI
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if err != nil {
-		return 0
-	}
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	var user, system int64
-	_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
-	must(b, err)
-	return time.Duration(user+system) * tick
 }

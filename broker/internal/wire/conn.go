@@ -35,6 +35,7 @@ type conn struct {
 }
 
 func newConn(s *Server, socket net.Conn) *conn {
+	limitUnsent(socket)
 	c := &conn{
 		server: s,
 		socket: socket,

@@ -28,7 +28,6 @@ type writer struct {
 	socket    net.Conn
 	maxStall  time.Duration
 	gathered  *buffer
-	corked    bool
 	lastWrite time.Time
 	err       error // after a failure the stream is out of step, and nothing more is sent
 }
@@ -73,8 +72,6 @@ func (w *writer) setSize(header []byte, total int) {
 func (w *writer) records(records Records) {
 	direct := records.Len() >= minDirectBytes
 	if direct {
-		// The bytes before the records would otherwise be a packet of their own.
-		w.cork(true)
 		w.spill(1)
 	}
 	if w.err != nil {
@@ -124,7 +121,6 @@ func (w *writer) flush() error {
 		w.spill(1)
 		w.gathered.free()
 		w.gathered = nil
-		w.cork(false)
 		w.lastWrite = time.Now()
 	}
 	return w.err
@@ -144,13 +140,6 @@ func (w *writer) spill(n int) {
 }
 
 func (w *writer) willWrite() { _ = w.socket.SetWriteDeadline(deadline(w.maxStall)) }
-
-func (w *writer) cork(on bool) {
-	if w.corked != on {
-		w.corked = on
-		setCork(w.socket, on)
-	}
-}
 
 func (w *writer) buffer() *buffer {
 	if w.gathered == nil {

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -34,6 +35,12 @@ const (
 
 // quickStart gives up peak speed for a JVM that costs about half as much to start.
 var quickStart = []string{"-XX:TieredStopAtLevel=1", "-Xms128m", "-Djava.net.preferIPv4Stack=true"}
+
+// ServerJVM is how kafka-server-start.sh runs a broker.
+var ServerJVM = []string{
+	"-Xms1g", "-Xmx1g", "-XX:-UseSerialGC", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
+	"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15", "-Djava.net.preferIPv4Stack=true",
+}
 
 // oneNode is what Kafka needs to run alone, and to survive a loaded machine.
 var oneNode = []string{
@@ -57,18 +64,23 @@ var oneNode = []string{
 type Options struct {
 	Settings []string // NAME=VALUE, for server.properties
 	Features []string // NAME=LEVEL, for kafka-storage format
-	// JVM replaces the flags that favour a quick start. A benchmark gives its own.
+	// JVM replaces the flags that favour a quick start. A benchmark gives ServerJVM.
 	JVM []string
+	// ClassPath replaces the jars of Kafka's latest release.
+	ClassPath []string
 }
 
 // A Node is a running Kafka, with node id 1.
 type Node struct {
-	Addr string
-	Pid  int
+	Addr    string
+	DataDir string
+	Pid     int // of the latest run
 
-	t       testing.TB
-	logPath string
-	exited  chan struct{}
+	t                   testing.TB
+	jvm, classPath      []string
+	properties, logPath string
+	process             *os.Process
+	exited              chan struct{}
 }
 
 // Tool is peers.KafkaTool for a run so short that the JVM's start is its cost.
@@ -87,55 +99,76 @@ func withFlags(cmd *exec.Cmd, flags []string) *exec.Cmd {
 func Start(t testing.TB, o Options) *Node {
 	t.Helper()
 	dir, controller := t.TempDir(), firnproc.ReserveAddr(t)
-	n := &Node{Addr: firnproc.ReserveAddr(t), t: t, logPath: filepath.Join(dir, "kafka.log"), exited: make(chan struct{})}
+	n := &Node{
+		Addr: firnproc.ReserveAddr(t), DataDir: filepath.Join(dir, "data"),
+		t: t, jvm: o.JVM, classPath: o.ClassPath, properties: filepath.Join(dir, "server.properties"), logPath: filepath.Join(dir, "kafka.log"),
+	}
+	if n.classPath == nil {
+		n.classPath = []string{peers.Jars(t, "kafka")}
+	}
 	settings := slices.Concat(oneNode, []string{
-		"log.dirs=" + filepath.Join(dir, "data"),
+		"log.dirs=" + n.DataDir,
 		"listeners=PLAINTEXT://" + n.Addr + ",CONTROLLER://" + controller,
 		"controller.quorum.voters=1@" + controller,
 	}, o.Settings)
-	properties := filepath.Join(dir, "server.properties")
-	if err := os.WriteFile(properties, []byte(strings.Join(settings, "\n")), 0o600); err != nil {
+	if err := os.WriteFile(n.properties, []byte(strings.Join(settings, "\n")), 0o600); err != nil {
 		t.Fatal(err)
 	}
 
-	format := []string{"format", "--config", properties, "--cluster-id", clusterID}
+	format := []string{"format", "--config", n.properties, "--cluster-id", clusterID}
 	for _, feature := range o.Features {
 		format = append(format, "--feature", feature)
 	}
-	if out, err := Tool(t, "kafka.tools.StorageTool", format...).CombinedOutput(); err != nil {
+	if out, err := withFlags(peers.Java(t, n.classPath, "kafka.tools.StorageTool", format...), quickStart).CombinedOutput(); err != nil {
 		t.Fatalf("format Kafka's storage: %v\n%s", err, out)
 	}
-	if o.JVM == nil {
-		o.JVM = quickStart
+	if n.jvm == nil {
+		n.jvm = quickStart
 	}
-	n.launch(withFlags(peers.KafkaTool(t, "kafka.Kafka", properties), o.JVM))
-	n.awaitReady()
+	t.Cleanup(func() {
+		if text, err := os.ReadFile(n.logPath); t.Failed() && err == nil {
+			lines := strings.SplitAfter(string(text), "\n")
+			t.Logf("the log of Kafka at %s:\n%s", n.Addr, strings.Join(lines[max(len(lines)-maxLogLines, 0):], ""))
+		}
+	})
+	n.Start()
 	return n
 }
 
-func (n *Node) launch(cmd *exec.Cmd) {
+// Start runs a node that has been stopped, and returns once it takes topics.
+func (n *Node) Start() {
 	n.t.Helper()
 	log, err := os.Create(n.logPath)
 	if err != nil {
 		n.t.Fatal(err)
 	}
 	defer log.Close()
+	cmd := peers.Java(n.t, n.classPath, "kafka.Kafka", n.properties)
 	cmd.Stdout, cmd.Stderr = log, log
-	if err := cmd.Start(); err != nil {
+	if err := withFlags(cmd, n.jvm).Start(); err != nil {
 		n.t.Fatal(err)
 	}
-	n.Pid = cmd.Process.Pid
+	exited := make(chan struct{})
+	n.Pid, n.process, n.exited = cmd.Process.Pid, cmd.Process, exited
 	go func() {
-		defer close(n.exited)
-		_ = cmd.Wait() // the node is killed, so its status says nothing
+		defer close(exited)
+		_ = cmd.Wait() // a signal ends the node, so its status says nothing
 	}()
-	n.t.Cleanup(func() {
-		<-n.exited
-		if text, err := os.ReadFile(n.logPath); n.t.Failed() && err == nil {
-			lines := strings.SplitAfter(string(text), "\n")
-			n.t.Logf("the log of Kafka at %s:\n%s", n.Addr, strings.Join(lines[max(len(lines)-maxLogLines, 0):], ""))
-		}
-	})
+	n.t.Cleanup(func() { <-exited })
+	n.awaitReady()
+}
+
+// Stop shuts the node down cleanly.
+func (n *Node) Stop() {
+	n.t.Helper()
+	if err := n.process.Signal(syscall.SIGTERM); err != nil {
+		n.t.Fatal(err)
+	}
+	select {
+	case <-n.exited:
+	case <-time.After(firnproc.Patience):
+		n.t.Fatalf("Kafka has not stopped after %v", firnproc.Patience)
+	}
 }
 
 // awaitReady waits for the broker to list itself, which it does once unfenced.

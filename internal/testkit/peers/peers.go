@@ -36,7 +36,8 @@ func KafkaTool(t testing.TB, class string, args ...string) *exec.Cmd {
 }
 
 // Jars returns the class path of "kafka" (Apache Kafka 4 with its tools and
-// Streams), "kafka3" (its Java client 3.x) or "connect" (Connect and MirrorMaker 2).
+// Streams), "kafka3" (its Java client 3.x), "connect" (Connect and MirrorMaker 2)
+// or "tiered" (Kafka with Aiven's plug-in for tiered storage).
 func Jars(t testing.TB, name string) string {
 	t.Helper()
 	return filepath.Join(libraries(t, name), "*")

@@ -8,11 +8,17 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
 // minPause keeps pacing from asking for sleeps too short to be accurate.
 const minPause = 2 * time.Millisecond
+
+// bufferBytes keeps the proxy's share of a benchmark's cores small.
+const bufferBytes = 256 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
 
 // exchange is one request on its way through the proxy.
 type exchange struct {
@@ -87,7 +93,10 @@ func (x *exchange) answer(status int, header http.Header, body io.Reader) {
 	if f.Cut || f.Stall {
 		body = io.LimitReader(body, f.After)
 	}
-	_, err := io.Copy(x.w, x.meter(body, &x.log.Returned))
+	buffer := buffers.Get().(*[bufferBytes]byte)
+	defer buffers.Put(buffer)
+	// Only Write is shown, since the ResponseWriter's ReadFrom has a small buffer of its own.
+	_, err := io.CopyBuffer(struct{ io.Writer }{x.w}, x.meter(body, &x.log.Returned), buffer[:])
 	abortOn(err)
 	if f.Cut || f.Stall {
 		abortOn(http.NewResponseController(x.w).Flush())
