@@ -54,5 +54,5 @@ func (h *handlers) grow(ctx context.Context, t kmsg.CreatePartitionsRequestTopic
 	if validateOnly {
 		return nil
 	}
-	return h.store.GrowTopic(ctx, topic.ID, t.Count)
+	return h.store.GrowTopic(ctx, topic.ID, t.Count, nil)
 }

@@ -132,7 +132,7 @@ func TestAReceiptCountsEachKeyAndWarnsOfThoseThatMatchNothing(t *testing.T) {
 		p.Send(record.Build(record.BuildOptions{}, keyless...))
 		p.Produce("a=1", "a=2", "ab=1", "=empty", "b=1")
 		other.Produce("a=3", "c=1")
-		r.Must(r.Store.GrowTopic(r.Context(), p.Log().Topic().ID, 2))
+		r.Must(r.Store.GrowTopic(r.Context(), p.Log().Topic().ID, 2, nil))
 
 		req := request("a", "typo", "", "a", "a*")
 		req.Topics = []string{"t", "other", "t"}

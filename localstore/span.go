@@ -29,6 +29,10 @@ func (s *Span) Base() int64 { return s.base }
 // End returns the first offset past the last batch.
 func (s *Span) End() int64 { return s.end }
 
+// Segment returns the base offset of the span's segment, and the time of the
+// first append to that.
+func (s *Span) Segment() (base, firstAppend int64) { return s.segment.base, s.segment.firstAppend }
+
 // Release ends the use of the span.
 func (s *Span) Release() {
 	if s.segment != nil {

@@ -34,23 +34,47 @@ type Appended struct {
 	LogAppendTime int64 // -1 unless the broker stamped the batch
 
 	commit *localstore.Commit
+	mark   *mark // on a journaled log
 }
 
 // Done is closed when Wait would not block.
-func (a Appended) Done() <-chan struct{} { return a.commit.Done() }
+func (a Appended) Done() <-chan struct{} {
+	if a.mark != nil {
+		return a.mark.done
+	}
+	return a.commit.Done()
+}
 
 // Wait returns once the batch is durable. After ErrStorage it has been cut from
-// the log, or soon will be.
+// the log, or soon will be. If the log ends first, the batch may yet survive.
 func (a Appended) Wait(ctx context.Context) error {
 	err := a.commit.Wait(ctx)
 	if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("%w: %w", ErrStorage, err)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return a.mark.wait(ctx)
 }
 
 // Pending stands for all that has been appended so far. It has no offset.
-func (l *Log) Pending() Appended { return Appended{commit: l.head.Pending()} }
+func (l *Log) Pending() Appended {
+	if l.journaled {
+		l.appender.mu.Lock()
+		defer l.appender.mu.Unlock()
+	}
+	return l.covering(l.head.Pending())
+}
+
+// covering returns what waits for a sync that covers the head's end. If the log is
+// journaled, the caller holds the appender's lock.
+func (l *Log) covering(commit *localstore.Commit) Appended {
+	if !l.journaled {
+		return Appended{commit: commit}
+	}
+	return Appended{commit: commit, mark: l.watermark.await(commit, l.head.Bounds().Next)}
+}
 
 // A Verifier asks the coordinator whether a producer has a transaction open
 // that includes the log. Its error is that of the append.
@@ -86,6 +110,9 @@ type terms struct {
 	verifiedAt *int64
 	// ownPause is the pause that the append is made in.
 	ownPause chan struct{}
+	// quietSince, if set, refuses a marker whose producer has begun or ended a
+	// transaction at or past that offset.
+	quietSince *int64
 }
 
 func (l *Log) admit(ctx context.Context, raw []byte, verify Verifier, t terms) (Appended, error) {
@@ -124,6 +151,20 @@ func (l *Log) AppendOwn(ctx context.Context, b record.Batch) (Appended, error) {
 	return l.append(ctx, b, clock.Now(), terms{})
 }
 
+// AppendMarker is AppendOwn for a marker that may have been long on its way. since
+// is what Next said while the transaction that it ends was still undecided here.
+// If the producer has begun or ended one from there on, the marker may belong to
+// an earlier one, and gets ErrTransactionState.
+func (l *Log) AppendMarker(ctx context.Context, b record.Batch, since int64) (Appended, error) {
+	if err := l.Err(); err != nil {
+		return Appended{}, err
+	}
+	return l.append(ctx, b, clock.Now(), terms{quietSince: &since})
+}
+
+// Next returns the offset that the next batch will get.
+func (l *Log) Next() int64 { return l.head.Bounds().Next }
+
 func (l *Log) append(ctx context.Context, b record.Batch, now int64, t terms) (Appended, error) {
 	l.node.lanes.noteAppend(now)
 	size := int64(len(b))
@@ -146,12 +187,15 @@ func (l *Log) append(ctx context.Context, b record.Batch, now int64, t terms) (A
 	if err == nil && t.verifiedAt != nil {
 		err = a.producers.CheckNotEnded(b, *t.verifiedAt)
 	}
+	if err == nil && t.quietSince != nil {
+		err = a.producers.CheckQuiet(b.ProducerID(), *t.quietSince)
+	}
 	switch {
 	case err != nil:
 		return Appended{}, err
 	case resent:
 		// The first copy may still be waiting for its sync.
-		return appended(b, earlier.Offset, earlier.Timestamp, l.head.Pending()), nil
+		return l.covering(l.head.Pending()).at(b, earlier.Offset, earlier.Timestamp), nil
 	case errors.Is(full, record.ErrTooLarge):
 		return Appended{}, full
 	case full != nil:
@@ -170,14 +214,15 @@ func (l *Log) append(ctx context.Context, b record.Batch, now int64, t terms) (A
 		l.node.disk.noteFailure(err)
 		return Appended{}, l.explain(fmt.Errorf("%w: %w", ErrStorage, err))
 	}
-	return appended(b, b.BaseOffset(), b.MaxTimestamp(), commit), a.apply(b, now, l.head.Bounds)
+	l.growth.appended.Add(size)
+	return l.covering(commit).at(b, b.BaseOffset(), b.MaxTimestamp()), a.apply(b, now, l.durable)
 }
 
-func appended(b record.Batch, offset, timestamp int64, commit *localstore.Commit) Appended {
-	if !b.LogAppendTime() {
-		timestamp = -1
+func (a Appended) at(b record.Batch, offset, timestamp int64) Appended {
+	if a.Offset, a.LogAppendTime = offset, timestamp; !b.LogAppendTime() {
+		a.LogAppendTime = -1
 	}
-	return Appended{Offset: offset, LogAppendTime: timestamp, commit: commit}
+	return a
 }
 
 // unable says why no batch can be taken now. The caller holds the lock.
@@ -205,6 +250,12 @@ func (a *appender) refuse(err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.refusal = err
+}
+
+func (a *appender) refusing() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.refusal != nil
 }
 
 // noteUpload refuses appends while the uploader is stuck on damage. They would

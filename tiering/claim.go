@@ -18,8 +18,17 @@ func headName(topic string, partition int32) string {
 	return topic + "-" + strconv.Itoa(int(partition))
 }
 
+var (
+	// errWaiting means that a partition's last owner is not done with it.
+	errWaiting   = fmt.Errorf("%w yet", ErrUnavailable)
+	errOvertaken = fmt.Errorf("%w: its manifest was written during the claim", ErrStale)
+)
+
 // openLog recovers a partition's head and claims its manifest. An error that
 // wraps ErrStopped will not pass by itself.
+//
+// A partition that is another broker's is opened only if this disk has records of
+// it that the bucket lacks. Otherwise its head is wiped, and the error is ErrNotOwner.
 func openLog(ctx context.Context, n *node, s *settings, partition int32) (*Log, error) {
 	l := &Log{node: n, name: headName(s.topic.Name, partition), partition: partition, prefix: partitionPrefix(s.topic.ID, partition)}
 	l.logger = n.Logger.With("partition", l.name)
@@ -45,33 +54,122 @@ func (l *Log) claim(ctx context.Context) error {
 	if err := l.openManifest(ctx); err != nil {
 		return err
 	}
-	prev := l.manifest.Load()
-	if err := l.node.tenure.mayClaim(ctx, prev); err != nil {
+	if err := l.dropForeignHead(l.manifest.Load()); err != nil {
 		return err
+	}
+	judged := l.manifest.Load()
+	cut, err := l.awaitOwner(ctx, judged)
+	if err != nil {
+		return err
+	}
+	prev := l.manifest.Load()
+	if prev.Epoch() != judged.Epoch() {
+		return errOvertaken
 	}
 	uploaded, err := l.openHead(prev)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrStopped, err)
 	}
 
-	l.epoch = prev.Epoch() + 1
+	// Durability changes only with the head uploaded, so that the manifest is never
+	// wrong about what has been acknowledged.
+	if l.epoch, l.journaled = prev.Epoch()+1, prev.Journaled; uploaded == l.head.Bounds().Next {
+		l.journaled = l.Topic().Journaled(l.partition)
+	}
+	if l.journaled {
+		if err := l.node.tenure.useJournal(ctx); err != nil {
+			return err
+		}
+	}
 	err = l.manifest.Edit(ctx, func(m *Manifest) error {
 		// A commit of the last owner may land late, after the head was judged.
 		if m.Epoch() != prev.Epoch() || m.End != prev.End || m.Start != prev.Start || m.Deleted {
-			return fmt.Errorf("%w: its manifest was written during the claim", ErrStale)
+			return errOvertaken
 		}
+		if !m.Released {
+			m.abandon()
+		}
+		m.dropTraces(l.node.tenure.self, l.node.roster.latest.Load().Roster)
 		m.Owner, m.Released, m.Swept, m.End = l.node.tenure.self, false, false, uploaded
+		m.Journaled, m.Cut = l.journaled, m.Cut || cut
 		m.beginEpoch(l.head.Bounds().Next)
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	if !prev.Swept {
-		l.sweeper.suspect(l.node.quietAfter(clock.Now()))
+	if l.claimedAt = clock.Now(); !prev.Swept {
+		l.sweeper.suspect(l.node.quietAfter(l.claimedAt))
+	}
+	// Its last owner may have written of topics that this broker has not heard of.
+	if l.node.clustered() && l.Topic().Internal {
+		if err := l.node.catalog.Refresh(ctx); err != nil {
+			return err
+		}
 	}
 	l.head.SetEpoch(l.epoch)
+	l.watermark.raise(uploaded)
 	return l.replay()
+}
+
+// dropForeignHead wipes a head once another disk has had the partition, and may
+// have used its offsets; or once the partition is another's, and all here that was
+// acknowledged is in the bucket.
+func (l *Log) dropForeignHead(m *Manifest) error {
+	n := l.node
+	ours := m.Owner.Dir == n.tenure.self.Dir
+	unwanted := n.elsewhere(l.Topic(), l.partition) && (!ours || m.Released || m.Journaled && m.Owner != n.tenure.self)
+	if info, exists := n.dir.Head(l.name); exists && info.TopicID == l.Topic().ID && (!ours || unwanted) {
+		if err := n.dir.RemoveHead(l.name); err != nil {
+			return fmt.Errorf("%w: %w", ErrStopped, err)
+		}
+	}
+	if unwanted {
+		return ErrNotOwner
+	}
+	return nil
+}
+
+// awaitOwner fails unless the last owner in a manifest is done with it. It reports
+// whether records that were only on that owner's disk are being given up.
+func (l *Log) awaitOwner(ctx context.Context, m *Manifest) (cut bool, err error) {
+	n, owner := l.node, m.Owner
+	if m.Deleted {
+		return false, fmt.Errorf("%w: its manifest is marked deleted", ErrStopped)
+	}
+	if m.Released {
+		return false, n.tenure.check()
+	}
+	roster, err := n.roster.read(ctx)
+	if err == nil {
+		err = n.tenure.holds(roster[n.NodeID])
+	}
+	switch {
+	case err != nil, owner == n.tenure.self:
+		return false, err
+	case n.clustered() && !roster.Finished(owner):
+		// Without a cluster, this broker started only once every other was finished.
+		return false, fmt.Errorf("%w: node %d has not released it", errWaiting, owner.Node)
+	case m.Journaled:
+		return false, l.unpark(ctx, m)
+	case owner.Dir == n.tenure.self.Dir, roster.Tidied(owner):
+		return false, nil
+	case roster.Awaited(owner.Dir) && !l.Config().UncleanLeaderElection:
+		return false, fmt.Errorf("%w: its latest records are only in the data directory that node %d last had it in; "+
+			"start a broker on that, or give them up with --take-over or an unclean leader election", errWaiting, owner.Node)
+	}
+	return true, nil
+}
+
+// Cut reports whether the log has lost records with a disk, and Mend is still due.
+func (l *Log) Cut() bool { return l.manifest.Load().Cut }
+
+// Mend records that nothing relies on the records that were cut any more.
+func (l *Log) Mend(ctx context.Context) error {
+	return l.explain(l.commit(ctx, func(m *Manifest) error {
+		m.Cut = false
+		return nil
+	}))
 }
 
 // openManifest starts a new manifest only where nothing suggests an old one.
@@ -86,7 +184,7 @@ func (l *Log) openManifest(ctx context.Context) (err error) {
 		return err
 	}
 	if witness == key {
-		return fmt.Errorf("%w: its manifest was written during the claim", ErrStale)
+		return errOvertaken
 	}
 	if _, ok := l.node.dir.Head(l.name); ok {
 		witness = l.name + " in the data directory"
@@ -102,15 +200,7 @@ func (l *Log) openManifest(ctx context.Context) (err error) {
 func (l *Log) openHead(m *Manifest) (uploaded int64, err error) {
 	dir := l.node.dir
 	info, exists := dir.Head(l.name)
-	switch {
-	case !exists || info.TopicID != l.Topic().ID:
-	case m.Owner.Dir != l.node.tenure.self.Dir:
-		// Another disk has had the partition, and may have used these offsets.
-		if err := dir.RemoveHead(l.name); err != nil {
-			return 0, err
-		}
-		exists = false
-	case info.Epoch > m.Epoch():
+	if exists && info.TopicID == l.Topic().ID && info.Epoch > m.Epoch() {
 		return 0, format.Corruptf("the head has epoch %d and the manifest only %d; was the bucket restored from a backup?", info.Epoch, m.Epoch())
 	}
 

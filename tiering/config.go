@@ -39,6 +39,9 @@ type Config struct {
 	NodeID  int32
 	// TakeOver gives up whatever the bucket's last broker had not uploaded.
 	TakeOver bool
+	// Cluster, if set, makes this one broker of several. Its peers reach it at Address.
+	Cluster Cluster
+	Address string
 
 	// UploadMaxLag is the longest that a segment stays open: 15 minutes.
 	UploadMaxLag time.Duration
@@ -54,6 +57,11 @@ type Config struct {
 	DiskBytes int64
 	// CacheBytes bounds cold blocks and indexes in memory: 256 MiB.
 	CacheBytes int64
+	// JournalInterval is the least time between journal objects that are not full.
+	// It has no default.
+	JournalInterval time.Duration
+	// JournalBytes bounds the journal's objects that are not trimmed: 4 GiB.
+	JournalBytes int64
 	// EvictUploaded keeps no segment locally once it is in the bucket.
 	EvictUploaded bool
 
@@ -63,6 +71,9 @@ type Config struct {
 	// OnChange is told when a log opens or ends, and when its manifest or config
 	// changes. It must not block.
 	OnChange func(*Log)
+	// OnFollow is told when the catalog changes, when a log is put in service or
+	// taken out, and when Followed rises. It must not block.
+	OnFollow func()
 
 	Logger *slog.Logger
 	Meter  metric.Meter
@@ -81,6 +92,10 @@ func (c Config) withDefaults() (Config, error) {
 	c.LateWrite = cmp.Or(c.LateWrite, 5*time.Minute)
 	c.ObjectBytes = cmp.Or(c.ObjectBytes, 64<<20)
 	c.CacheBytes = cmp.Or(c.CacheBytes, 256<<20)
+	c.JournalBytes = cmp.Or(c.JournalBytes, 4<<30)
+	if c.OnFollow == nil {
+		c.OnFollow = func() {}
+	}
 	c.Logger = telemetry.Logger(c.Logger)
 	if c.OnChange == nil {
 		c.OnChange = func(*Log) {}

@@ -15,7 +15,7 @@ import (
 	"github.com/firnlog/firn/tiering/internal/segfile"
 )
 
-// A draft is a segment whose batches are on the disk, on its way to the bucket.
+// A draft is a segment on its way to the bucket.
 type draft struct {
 	Segment
 	footer  *segfile.Builder
@@ -24,8 +24,8 @@ type draft struct {
 	straddling []Aborted
 }
 
-func (l *Log) newDraft() *draft {
-	return &draft{Segment: Segment{MaxTimestamp: -1}, footer: l.node.layout.NewBuilder()}
+func (n *node) newDraft() *draft {
+	return &draft{Segment: Segment{MaxTimestamp: -1}, footer: n.layout.NewBuilder()}
 }
 
 // add notes the next batch, and applies it to state, which has seen those before.
@@ -47,6 +47,13 @@ func (d *draft) add(b record.Batch, state *producers.Table) error {
 		d.straddling = append(d.straddling, ended.Span)
 	}
 	return d.summary.add(b, d.footer)
+}
+
+// finish returns the object, whose batches body holds.
+func (d *draft) finish(body []sized) *io.SectionReader {
+	footer := d.footer.Finish()
+	d.FooterBytes, d.Blocks, d.Transactions = int64(len(footer)), d.footer.Blocks(), d.summary.finish()
+	return concat(append(body, objectstore.Bytes(footer)))
 }
 
 // A shipment is the objects that are written for one commit. They are safe
@@ -78,12 +85,12 @@ func (s *shipment) put(ctx context.Context, base int64, suffix string, body *io.
 // index from batches, unless that is nil. A segment that cannot be indexed now
 // goes without: durability must not wait for that.
 func (s *shipment) putSegment(ctx context.Context, d *draft, body []sized, batches iter.Seq2[record.Batch, error]) (Segment, error) {
-	segment, footer := d.Segment, d.footer.Finish()
-	segment.FooterBytes, segment.Blocks, segment.Transactions = int64(len(footer)), d.footer.Blocks(), d.summary.finish()
+	object := d.finish(body)
+	segment := d.Segment
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		segment.Name, err = s.put(ctx, d.Base, segmentSuffix, concat(append(body, objectstore.Bytes(footer))))
+		segment.Name, err = s.put(ctx, d.Base, segmentSuffix, object)
 		return err
 	})
 	if batches != nil && s.log.node.Indexer != nil {

@@ -36,6 +36,8 @@ func (l *Log) owns(m *Manifest) error {
 		return fmt.Errorf("%w: %s has been deleted", ErrUnknownPartition, l.name)
 	case m.Epoch() != l.epoch:
 		return fmt.Errorf("%w: node %d has claimed %s with epoch %d", ErrStopped, m.Owner.Node, l.name, m.Epoch())
+	case m.Released:
+		return fmt.Errorf("%s: %w", l.name, ErrNotOwner)
 	}
 	return nil
 }

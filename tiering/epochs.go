@@ -29,7 +29,7 @@ func (m *Manifest) Epoch() int32 {
 func (m *Manifest) beginEpoch(end int64) {
 	next := EpochStart{m.Epoch() + 1, end}
 	m.Epochs = append(slices.DeleteFunc(m.Epochs, func(e EpochStart) bool { return e.Offset >= end }), next)
-	m.Epochs = m.Epochs[max(len(m.Epochs)-maxEpochs, 0):]
+	m.Epochs = last(m.Epochs, maxEpochs)
 }
 
 // epochIndex returns the position of the epoch that holds offset, or 0.

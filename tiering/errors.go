@@ -2,6 +2,7 @@ package tiering
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/firnlog/firn/tiering/internal/producers"
 )
@@ -11,10 +12,13 @@ var (
 	ErrUnknownPartition = errors.New("unknown topic or partition")
 	// ErrUnavailable means that a partition is being opened or released.
 	ErrUnavailable = errors.New("the partition is not open")
+	// ErrNotOwner is the ErrUnavailable of a partition that is another broker's.
+	ErrNotOwner = fmt.Errorf("%w on this broker", ErrUnavailable)
 	// ErrStopped means that a partition is damaged or has another owner. It
 	// stays so until the broker restarts.
 	ErrStopped = errors.New("the partition has stopped")
-	// ErrReplaced means that another broker has taken over the bucket.
+	// ErrReplaced means that another broker has taken over the bucket, or in a
+	// cluster has fenced this one.
 	ErrReplaced = errors.New("this broker has been replaced")
 
 	// ErrOutOfOrderSequence means that a batch does not follow its producer's last.

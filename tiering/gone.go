@@ -1,6 +1,7 @@
 package tiering
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,14 +22,30 @@ func (l *Log) Tidy(ctx context.Context) error {
 
 // QuietAt returns the time by which every PUT that has been given up so far, by
 // this broker or one that crashed, has landed if it ever will.
-func (l *Log) QuietAt() int64 { return l.sweeper.quietAt() }
+func (l *Log) QuietAt() int64 {
+	if l.journaled {
+		return max(l.sweeper.quietAt(), l.node.journal.stream.quietAt.Load())
+	}
+	return l.sweeper.quietAt()
+}
 
-// Scour is Tidy that also lists the partition for orphans, and makes sure that
-// the disk has no outdated copy of anything below an offset.
+// PurgeJournal returns once this broker's journal has none of the batches that it
+// has of the log now. That may force every journaled log to upload.
+func (l *Log) PurgeJournal(ctx context.Context) error {
+	t := l.node.journal.trimmer
+	return l.explain(t.purge(ctx, t.reach(l)))
+}
+
+// Scour is Tidy that also lists the partition for orphans and the journals for what
+// their brokers have trimmed, and makes sure that the disk has no outdated copy of
+// anything below an offset.
 func (l *Log) Scour(ctx context.Context, below int64) error {
 	l.sweeper.keep(nil, true)
 	m := l.manifest.Load()
 	if err := l.Tidy(ctx); err != nil {
+		return err
+	}
+	if err := l.node.litter.task.Run(ctx); err != nil {
 		return err
 	}
 	if start := l.head.Bounds().Start; start < min(below, max(m.Start, m.intactFrom)) {
@@ -38,13 +55,18 @@ func (l *Log) Scour(ctx context.Context, below int64) error {
 }
 
 // Obstacle returns the kind of work that is failing for the log, and its error,
-// or nil if none is. The kinds are "stopped", "bucket" and the background jobs'.
+// or nil if none is. The kinds are "stopped", "bucket", "journal" and the background jobs'.
 func (l *Log) Obstacle() (kind string, err error) {
 	if err := l.Err(); err != nil {
 		return "stopped", err
 	}
-	if err := l.node.tenure.watch.Err(); err != nil {
+	if err := l.node.tenure.err(); err != nil {
 		return "bucket", err
+	}
+	if j := l.node.journal; j.trimmer.reach(l) > 0 {
+		if err := cmp.Or(j.stream.err(), j.trimmer.task.Err()); err != nil {
+			return "journal", err
+		}
 	}
 	chores := l.chores.all()
 	for _, kind := range slices.Sorted(maps.Keys(chores)) {

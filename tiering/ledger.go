@@ -2,11 +2,11 @@ package tiering
 
 import (
 	"context"
+	"fmt"
 	"math"
 
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/record"
-	"github.com/firnlog/firn/localstore"
 	"github.com/firnlog/firn/tiering/internal/producers"
 )
 
@@ -16,11 +16,11 @@ type ledger struct {
 	outcomes  producers.Outcomes
 }
 
-func (g *ledger) apply(b record.Batch, now int64, head func() localstore.Bounds) error {
+func (g *ledger) apply(b record.Batch, now int64, durable func() int64) error {
 	ended, err := g.producers.Apply(b, now)
 	if ended != nil {
 		g.outcomes.Add(*ended, g.producers)
-		g.outcomes.Stable(head().Durable, g.producers) // drops what is synced, whether or not anyone reads
+		g.outcomes.Stable(durable(), g.producers) // drops what is durable, whether or not anyone reads
 	}
 	return err
 }
@@ -54,7 +54,7 @@ func (l *Log) replayAfter(m *Manifest) (ledger, error) {
 	for _, s := range l.unuploaded(m, math.MaxInt64) {
 		for b, err := range l.headBatches(s.Base, s.End) {
 			if err == nil {
-				err = g.apply(b, s.LastAppend, l.head.Bounds)
+				err = g.apply(b, s.LastAppend, l.durable)
 			}
 			if err != nil {
 				return g, err
@@ -74,6 +74,7 @@ func (l *Log) repair(context.Context) (int64, error) {
 	if err := l.head.Repair(); err != nil {
 		return 0, err
 	}
+	l.watermark.cut(l.head.Bounds().Durable, fmt.Errorf("%w: %s was cut back after a disk error", ErrStorage, l.name))
 	if err := l.replay(); err != nil {
 		return 0, err
 	}

@@ -1,14 +1,10 @@
 package tiering
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 
-	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/internal/task"
-	"github.com/firnlog/firn/objectstore"
 )
 
 // lifecycle says whether a log serves.
@@ -43,6 +39,9 @@ func (l *Log) start() {
 	l.life.started.Store(true)
 	l.chores.upload.Wake()
 	l.chores.sweep.Wake()
+	if l.journaled {
+		l.node.journal.notify(l) // a recovered head may be ahead of the bucket
+	}
 	l.changed()
 }
 
@@ -58,6 +57,7 @@ func (l *Log) halt(cause error) {
 	for _, t := range l.chores.all() {
 		t.Cancel()
 	}
+	l.watermark.stop(cause)
 	l.watchers.wake()
 	l.node.OnChange(l)
 }
@@ -70,40 +70,4 @@ func (l *Log) close(cause error) error {
 		t.Stop()
 	}
 	return l.head.Close()
-}
-
-// release uploads the whole head and gives up the claim, so that any broker
-// may open the partition. It waits through an outage until ctx ends.
-func (l *Log) release(ctx context.Context) error {
-	l.appender.refuse(fmt.Errorf("%w: %s is being released", ErrUnavailable, l.name))
-	var backoff task.Backoff
-	for {
-		err := l.drain(ctx)
-		if err == nil {
-			break
-		}
-		if l.Err() != nil || errors.Is(err, format.ErrCorrupt) || errors.Is(err, objectstore.ErrDenied) || backoff.Wait(ctx) != nil {
-			return l.explain(err)
-		}
-	}
-	l.chores.retain.Stop()
-	// What this leaves, the next owner finds.
-	swept := l.Tidy(ctx) == nil
-	return l.explain(l.commit(ctx, func(m *Manifest) error {
-		m.Released, m.Swept = true, swept && l.sweeper.settled()
-		return nil
-	}))
-}
-
-func (l *Log) drain(ctx context.Context) error {
-	if err := l.head.Roll(); err != nil {
-		return err
-	}
-	if err := l.chores.upload.Run(ctx); err != nil {
-		return err
-	}
-	if m, head := l.view(); m.End != head.Next {
-		return fmt.Errorf("offsets %d to %d are not uploaded", m.End, head.Next-1)
-	}
-	return nil
 }

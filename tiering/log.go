@@ -24,6 +24,8 @@ type Log struct {
 	partition int32
 	prefix    string // of its objects
 	epoch     int32
+	claimedAt int64
+	journaled bool
 	logger    *slog.Logger
 
 	settings atomic.Pointer[settings]
@@ -35,10 +37,13 @@ type Log struct {
 	life     lifecycle
 	watchers watchers
 
-	appender appender
-	streams  streams
-	sweeper  sweeper
-	chores   chores
+	appender  appender
+	growth    growth
+	watermark watermark // these two are used only if it is journaled
+	trail     trail
+	streams   streams
+	sweeper   sweeper
+	chores    chores
 }
 
 // settings are a topic as the catalog has it, with its effective config.
@@ -55,6 +60,12 @@ func (l *Log) Topic() *catalog.Topic { return l.settings.Load().topic }
 
 // Partition returns the log's number in its topic.
 func (l *Log) Partition() int32 { return l.partition }
+
+func (l *Log) id() partitionID { return partitionID{l.Topic().ID, l.partition} }
+
+// Journaled reports whether a record counts as durable only once it is in the
+// bucket. That does not change while the log is open.
+func (l *Log) Journaled() bool { return l.journaled }
 
 // Config returns the topic's effective config, which the caller must not change.
 func (l *Log) Config() *topicconfig.Config { return l.settings.Load().config }
@@ -81,10 +92,14 @@ func (l *Log) Offsets() Offsets {
 func (l *Log) LocalBytes() int64 { return l.head.Bounds().Bytes }
 
 // view returns a manifest and the bounds of a head that together leave no gap:
-// the head is evicted only below what a published manifest covers.
+// the head is evicted only below what a published manifest covers. Of a journaled
+// log, only what is in the bucket counts as durable.
 func (l *Log) view() (*Manifest, localstore.Bounds) {
 	for {
 		m, head := l.manifest.Load(), l.head.Bounds()
+		if l.journaled {
+			head.Durable = min(head.Durable, max(l.watermark.offset.Load(), m.End))
+		}
 		if m == l.manifest.Load() {
 			return m, head
 		}
@@ -115,11 +130,8 @@ func (l *Log) distrust(s Segment, err error) bool {
 // Flush closes the active segment, and returns once all that was appended
 // before the call is in the bucket and retention has been applied.
 func (l *Log) Flush(ctx context.Context) error {
-	if err := l.head.Roll(); err != nil {
-		return l.explain(err)
-	}
-	if err := l.chores.upload.Run(ctx); err != nil {
-		return l.explain(err)
+	if err := l.uploadAll(ctx); err != nil {
+		return err
 	}
 	return l.explain(l.chores.retain.Run(ctx))
 }
@@ -154,7 +166,9 @@ func (l *Log) explain(err error) error {
 }
 
 func (l *Log) configure(s *settings) {
-	l.settings.Store(s)
+	if old := l.settings.Swap(s); l.node.journalLife(s.config) < l.node.journalLife(old.config) {
+		l.node.journal.trimmer.demand(l.node.journal.trimmer.reach(l))
+	}
 	l.head.SetLimits(l.node.headLimits(s.config))
 	l.changed()
 }
@@ -178,6 +192,10 @@ func (l *Log) onPublish(prev, next *Manifest) {
 	if next.End > prev.End {
 		l.node.disk.uploaded()
 	}
+	if next.End > prev.End && l.journaled {
+		l.secure(next.End)
+		l.node.journal.trimmer.task.Wake()
+	}
 	l.changed()
 }
 
@@ -187,7 +205,14 @@ func (l *Log) onHeadEvent(e localstore.Event) {
 	}
 	switch e {
 	case localstore.Synced:
-		l.watchers.wake()
+		if l.journaled {
+			l.node.journal.notify(l)
+		} else {
+			l.watchers.wake()
+		}
+		if l.growth.due() {
+			l.chores.retain.Wake()
+		}
 	case localstore.Closed:
 		l.chores.upload.Wake()
 		l.chores.retain.Wake()

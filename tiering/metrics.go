@@ -15,6 +15,7 @@ import (
 
 type metrics struct {
 	uploaded, deleted, damaged metric.Int64Counter
+	journaled, journalObjects  metric.Int64Counter
 	// damageLog keeps a consumer that retries from flooding the log.
 	damageLog *rate.Sometimes
 }
@@ -40,12 +41,23 @@ func newMetrics(m telemetry.Meter, s *Store) metrics {
 		_, oldest := s.backlog()
 		return max(clock.Now()-oldest, 0) / 1000
 	})
-	m.Troubled("firn.partition.failing", "1 for each kind of a partition's background work whose last attempt failed, and for a partition that has stopped.",
+	gauge("firn.journal.untrimmed", "By", "Journal objects that a failover would have to read.", func() int64 {
+		bytes, _ := s.node.journal.trimmer.size()
+		return bytes
+	})
+	m.Troubled("firn.partition.failing", "1 for each kind of a partition's background work whose last attempt failed, and for a partition that has stopped, waits for its last owner, or has copies on an absent broker.",
 		func(report func(partition, work string)) {
 			for _, slot := range s.partitions.all() {
 				if errors.Is(slot.stopped(), ErrStopped) {
 					report(slot.name, "stopped")
+				} else if slot.log == nil {
+					report(slot.name, "claim")
+				}
+				if slot.stopped() != nil {
 					continue
+				}
+				if slot.log.awaitsHolder() {
+					report(slot.name, "absent-broker")
 				}
 				for work, t := range slot.log.chores.all() {
 					if t.Err() != nil {
@@ -55,10 +67,12 @@ func newMetrics(m telemetry.Meter, s *Store) metrics {
 			}
 		})
 	return metrics{
-		uploaded:  m.Counter("firn.tiering.uploaded", "By", "Batches moved from heads into the bucket."),
-		deleted:   m.Counter("firn.tiering.deleted", "{object}", "Objects deleted from the bucket."),
-		damaged:   m.Counter("firn.tiering.damaged", "{read}", "Reads that found an object missing or corrupt."),
-		damageLog: &rate.Sometimes{First: 10, Interval: 10 * time.Second},
+		uploaded:       m.Counter("firn.tiering.uploaded", "By", "Batches moved from heads into the bucket."),
+		deleted:        m.Counter("firn.tiering.deleted", "{object}", "Objects deleted from the bucket."),
+		damaged:        m.Counter("firn.tiering.damaged", "{read}", "Reads that found an object missing or corrupt."),
+		journaled:      m.Counter("firn.journal.written", "By", "Journal objects stored, by size."),
+		journalObjects: m.Counter("firn.journal.objects", "{object}", "Journal objects stored."),
+		damageLog:      &rate.Sometimes{First: 10, Interval: 10 * time.Second},
 	}
 }
 

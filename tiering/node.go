@@ -3,6 +3,7 @@ package tiering
 import (
 	"golang.org/x/sync/semaphore"
 
+	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/topicconfig"
 	"github.com/firnlog/firn/localstore"
@@ -26,13 +27,39 @@ const (
 type node struct {
 	Config
 	dir     *localstore.Dir
+	catalog *catalog.Register
+	roster  *rosterReader
 	tenure  *tenure
+	journal *journaler
+	litter  *litter
 	disk    *budget
 	cache   *blockcache.Cache
 	layout  segfile.Layout
 	uploads *semaphore.Weighted // a slot for each object on its way from a head
 	lanes   *lanes
 	metrics metrics
+}
+
+func (n *node) clustered() bool { return n.Cluster != nil }
+
+// assigned reports whether a partition is this broker's to serve.
+func (n *node) assigned(t *catalog.Topic, partition int32) bool {
+	return !n.clustered() || t.Owner(partition) == n.NodeID
+}
+
+// elsewhere reports whether it is another's. One that has no owner yet is neither.
+func (n *node) elsewhere(t *catalog.Topic, partition int32) bool {
+	return !n.assigned(t, partition) && t.Owner(partition) != catalog.NoOwner
+}
+
+// journalLife returns how long a topic's batches may stay in the journal. That of
+// a compacted topic leaves half of its deadline for the uploads and the deletes.
+func (n *node) journalLife(c *topicconfig.Config) int64 {
+	ms := clock.Add(n.UploadMaxLag.Milliseconds(), uploadGrace.Milliseconds())
+	if c.Compact {
+		ms = min(ms, max((c.MaxCompactionLagMs-c.MinCompactionLagMs)/2, minDerivedRollMs))
+	}
+	return ms
 }
 
 // headLimits returns when a topic's segments close. Nothing can be done to a

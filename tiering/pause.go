@@ -14,7 +14,7 @@ func (l *Log) Sync(ctx context.Context) (int64, error) {
 	if err := l.Pending().Wait(ctx); err != nil {
 		return 0, l.explain(err)
 	}
-	return min(next, l.head.Bounds().Durable), l.Err()
+	return min(next, l.durable()), l.Err()
 }
 
 // Pause keeps others from appending while fn runs, so that what it appends can

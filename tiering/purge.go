@@ -24,12 +24,15 @@ import (
 // conditional write on a missing key.
 const deletionGrace = time.Hour
 
+// holderCheck is how often a mark that waits for an absent broker is looked at. That
+// broker needs the mark to know that its heads may go.
+const holderCheck = time.Minute
+
 // purger removes the objects of the topics that the catalog marks deleted.
 type purger struct {
-	node    *node
-	catalog *catalog.Register
-	task    *task.Task
-	ready   atomic.Pointer[[]catalog.Deletion] // those whose logs are closed
+	node  *node
+	task  *task.Task
+	ready atomic.Pointer[catalog.Catalog] // one whose deleted topics' logs are closed
 
 	mu sync.Mutex
 	// emptied holds, for each topic that has been emptied, when to look again for
@@ -37,35 +40,53 @@ type purger struct {
 	emptied map[uid.ID]int64
 }
 
-func newPurger(n *node, c *catalog.Register) *purger {
-	p := &purger{node: n, catalog: c, emptied: map[uid.ID]int64{}}
+func newPurger(n *node) *purger {
+	p := &purger{node: n, emptied: map[uid.ID]int64{}}
 	p.task = task.New(task.Logged(n.Logger, "deleting topics", p.run))
 	return p
 }
 
 func (p *purger) closed(c *catalog.Catalog) {
-	deleted := c.Deleted
-	p.ready.Store(&deleted)
-	if len(deleted) > 0 {
+	if p.ready.Store(c); len(c.Deleted) > 0 {
 		p.task.Wake()
 	}
 }
 
 func (p *purger) run(ctx context.Context) (int64, error) {
-	due := clock.Never
+	c, due := p.ready.Load(), clock.Never
 	var errs []error
-	for _, d := range *p.ready.Load() {
-		if !p.catalog.Load().IsDeleted(d.ID) {
+	for _, d := range c.Deleted {
+		if !p.node.catalog.Load().IsDeleted(d.ID) {
 			continue // forgotten since
 		}
 		if forget := clock.Add(d.Time, deletionGrace.Milliseconds()); forget <= clock.Now() && p.isPurged(d.ID) {
-			errs = append(errs, p.forget(ctx, d.ID))
+			holders, err := p.node.topicHolders(ctx, d)
+			if err == nil && len(holders.Awaited) == 0 {
+				err = p.forget(ctx, d.ID)
+			} else {
+				due = min(due, clock.After(holderCheck))
+			}
+			errs = append(errs, err)
 		} else {
-			again, err := p.empty(ctx, d.ID)
+			again, err := p.empty(ctx, d)
 			due, errs = min(due, cmp.Or(again, forget)), append(errs, err)
 		}
 	}
-	return due, errors.Join(errs...)
+	return due, errors.Join(append(errs, p.report(ctx, c))...)
+}
+
+// report tells a cluster up to which deletion this broker has nothing left.
+func (p *purger) report(ctx context.Context, c *catalog.Catalog) error {
+	if !p.node.clustered() {
+		return nil
+	}
+	purged := c.Deletions
+	for _, d := range c.Deleted {
+		if !p.isPurged(d.ID) && p.node.catalog.Load().IsDeleted(d.ID) {
+			purged = min(purged, d.Number-1)
+		}
+	}
+	return p.node.tenure.raise(ctx, func(b *catalog.Broker) *int64 { return &b.Purged }, purged)
 }
 
 func (p *purger) isPurged(topic uid.ID) bool {
@@ -76,7 +97,8 @@ func (p *purger) isPurged(topic uid.ID) bool {
 }
 
 // empty deletes a topic's objects, twice, and returns when the second time is due.
-func (p *purger) empty(ctx context.Context, topic uid.ID) (int64, error) {
+func (p *purger) empty(ctx context.Context, d catalog.Deletion) (int64, error) {
+	topic := d.ID
 	p.mu.Lock()
 	again, emptied := p.emptied[topic]
 	p.mu.Unlock()
@@ -84,6 +106,9 @@ func (p *purger) empty(ctx context.Context, topic uid.ID) (int64, error) {
 		return again, nil
 	}
 	if err := p.deleteSegments(ctx, topic); err != nil {
+		return 0, err
+	}
+	if err := errors.Join(p.node.journal.trimmer.purgeTopic(ctx, d), p.node.litter.task.Run(ctx)); err != nil {
 		return 0, err
 	}
 	if again = 0; !emptied {
@@ -120,7 +145,7 @@ func (p *purger) forget(ctx context.Context, topic uid.ID) error {
 	if err := p.node.Bucket.Delete(ctx, append(manifests, objects...)...); err != nil {
 		return err
 	}
-	err = p.catalog.Edit(ctx, func(c *catalog.Catalog) error {
+	err = p.node.catalog.Edit(ctx, func(c *catalog.Catalog) error {
 		if !c.Forget(topic) {
 			return register.ErrUnchanged
 		}

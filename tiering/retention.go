@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync/atomic"
 
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/topicconfig"
@@ -15,21 +16,34 @@ import (
 // wait for uploads, so a segment that cannot be uploaded still expires.
 func (l *Log) retain(ctx context.Context) (int64, error) {
 	config := l.Config()
+	l.growth.dueAt.Store(math.MaxInt64)
 	if !config.Delete {
 		return clock.Never, nil
 	}
-	closed := l.closedEnd()
+	appended, closed := l.growth.appended.Load(), l.closedEnd()
 	m, segments := l.segments()
-	start, due := expiry(segments, closed, config, clock.Now())
+	start, due, room := expiry(segments, closed, config, clock.Now())
+	if l.growth.dueAt.Store(clock.Add(appended, room)); l.growth.due() {
+		due = 0
+	}
 	if start <= m.Start {
 		return due, nil
 	}
 	return due, l.trim(ctx, start, config)
 }
 
-// expiry returns the end of the segments that retention removes now, and when
-// it will remove the next. Segments that reach past closed still grow, and stay.
-func expiry(segments []Segment, closed int64, c *topicconfig.Config, now int64) (start, due int64) {
+// growth wakes retention when a log has outgrown retention.bytes by a segment.
+type growth struct {
+	appended atomic.Int64 // the bytes since the log was opened
+	dueAt    atomic.Int64
+}
+
+func (g *growth) due() bool { return g.appended.Load() >= g.dueAt.Load() }
+
+// expiry returns the end of the segments that retention removes now, and when it
+// will remove the next: at a time, or after so many more bytes. Segments that
+// reach past closed still grow, and stay.
+func expiry(segments []Segment, closed int64, c *topicconfig.Config, now int64) (start, due, room int64) {
 	var bytes int64
 	for _, s := range segments {
 		bytes += s.Bytes
@@ -44,18 +58,21 @@ func expiry(segments []Segment, closed int64, c *topicconfig.Config, now int64) 
 		}
 		// As in Kafka, at least retention.bytes remain.
 		bytes -= s.Bytes
-		if due > now && (c.RetentionBytes < 0 || bytes < c.RetentionBytes) {
-			return start, due
+		if due > now && c.RetentionBytes < 0 {
+			return start, due, math.MaxInt64
+		}
+		if due > now && bytes < c.RetentionBytes {
+			return start, due, c.RetentionBytes - bytes
 		}
 		start = s.End
 	}
-	return start, clock.Never
+	return start, clock.Never, math.MaxInt64
 }
 
 // Trim raises the log's start to an offset, durably on return. The offset may
 // lie anywhere up to the high watermark, in the middle of a batch too.
 func (l *Log) Trim(ctx context.Context, offset int64) error {
-	if end := l.head.Bounds().Durable; offset < 0 || offset > end {
+	if end := l.durable(); offset < 0 || offset > end {
 		return fmt.Errorf("%w: %s cannot start at %d, since it ends at %d", ErrOffsetOutOfRange, l.name, offset, end)
 	}
 	return l.explain(l.trim(ctx, offset, nil))

@@ -56,6 +56,21 @@ func TestRetentionBytesCountsBothTiers(t *testing.T) {
 	})
 }
 
+func TestRetentionBytesFollowsTheOpenSegmentAsItGrows(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t", "retention.bytes=2500")
+		want := fill(p, 1, 920)
+		p.Flush()
+		want = append(want, fill(p, 2, 920)...)
+		r.Sleep(time.Second)
+		p.Want(want...)
+		want = append(want, fill(p, 1, 920)...) // and no segment closes
+		r.Sleep(time.Second)
+		p.Want(want[1:]...)
+	})
+}
+
 func TestARecordFromTheFutureDelaysNothing(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
 		r.Start()

@@ -97,7 +97,7 @@ func (r *Rewrite) openScratch(ctx context.Context, size int64) (err error) {
 		r.unreserve()
 		return err
 	}
-	r.draft = l.newDraft()
+	r.draft = l.node.newDraft()
 	r.writer = bufio.NewWriterSize(io.NewOffsetWriter(r.file, 0), int(min(size, scratchBufferBytes)))
 	return nil
 }

@@ -50,7 +50,7 @@ func (l *Log) seekTime(ctx context.Context, timestamp int64) (Position, bool, er
 	if err == nil && l.head.Bounds().Start > local {
 		err = localstore.ErrEvicted // an earlier match may have left the head meanwhile
 	}
-	return Position{offset, at}, found, err
+	return Position{offset, at}, found && offset < l.durable(), err
 }
 
 func (l *Log) seekSegment(ctx context.Context, s Segment, from, timestamp int64) (p Position, found bool, err error) {

@@ -93,6 +93,7 @@ const (
 	manifestName  = "manifest"
 	segmentSuffix = ".seg"
 	indexSuffix   = ".keys"
+	parkedSuffix  = ".parked"
 )
 
 func partitionPrefix(topic uid.ID, partition int32) string {
@@ -111,7 +112,7 @@ type objectName struct {
 	epoch int32
 }
 
-var objectNamePattern = regexp.MustCompile(`^(\d{20})-(\d{1,10})-[0-9a-f]{16}\.(?:seg|keys)$`)
+var objectNamePattern = regexp.MustCompile(`^(\d{20})-(\d{1,10})-[0-9a-f]{16}\.(?:seg|keys|parked)$`)
 
 // parseObjectName recognises the names that newObjectName gives, and no others.
 func parseObjectName(name string) (objectName, bool) {

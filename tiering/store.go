@@ -6,7 +6,9 @@
 //   - Readers see only durable records, and the same ones from either tier.
 //   - An object is uploaded, then committed, then evicted; and unpublished, then
 //     deleted. A manifest never names a missing object.
-//   - After a clean Close the bucket alone is enough.
+//   - After a clean Close the bucket alone is enough. For the acknowledged records
+//     of a journaled partition it always is.
+//   - No clock decides who owns a partition: only the bucket's conditional writes do.
 //   - An owner that finds a later epoch, or a manifest that it cannot read,
 //     stops and deletes nothing.
 //
@@ -32,7 +34,6 @@ import (
 // A Store is the topics of one broker. It is safe for concurrent use.
 type Store struct {
 	node        *node
-	catalog     *catalog.Register
 	partitions  *partitions
 	purger      *purger
 	producerIDs *producerIDs
@@ -50,6 +51,7 @@ func Open(ctx context.Context, c Config) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{node: &node{Config: c, dir: dir, uploads: semaphore.NewWeighted(maxUploads), lanes: newLanes()}}
+	s.node.roster, s.node.litter = newRosterReader(c.Bucket), newLitter(s.node)
 	if err := s.open(ctx); err != nil {
 		return nil, errors.Join(err, s.shut())
 	}
@@ -61,14 +63,7 @@ func (s *Store) open(ctx context.Context) (err error) {
 	if err := objectstore.Probe(ctx, n.Bucket); err != nil {
 		return err
 	}
-	if s.catalog, err = catalog.Open(ctx, n.Bucket, n.dir.Identity().Cluster); err != nil {
-		return err
-	}
-	if n.tenure, err = beginTenure(ctx, n.Config, n.dir, s.Catalog()); err != nil {
-		return err
-	}
-	// The last broker may have written it while this one was being admitted.
-	if err := s.catalog.Refresh(ctx); err != nil {
+	if n.catalog, err = catalog.Open(ctx, n.Bucket, n.dir.Identity().Cluster); err != nil {
 		return err
 	}
 	if n.cache, err = blockcache.New(n.CacheBytes, meter); err != nil {
@@ -78,16 +73,31 @@ func (s *Store) open(ctx context.Context) (err error) {
 		return err
 	}
 	n.layout = segfile.NewLayout(min(n.ObjectBytes, n.disk.limit/4))
-	s.producerIDs = newProducerIDs(s.catalog)
-	s.purger = newPurger(n, s.catalog)
-	s.partitions = newPartitions(n, s.catalog, s.purger.closed)
+	if n.tenure, err = beginTenure(ctx, n); err != nil {
+		return err
+	}
+	// The last broker may have written it while this one was being admitted.
+	if err := n.catalog.Refresh(ctx); err != nil {
+		return err
+	}
+	n.journal = newJournaler(n)
+	s.producerIDs = newProducerIDs(n.catalog)
+	s.purger = newPurger(n)
+	s.partitions = newPartitions(n, s.purger.closed)
 	n.metrics = newMetrics(meter, s)
 
-	s.catalog.OnPublish(func(_, _ *catalog.Catalog) { s.partitions.task.Wake() })
+	n.catalog.OnPublish(func(_, _ *catalog.Catalog) {
+		s.partitions.task.Wake()
+		n.OnFollow()
+	})
 	n.tenure.guard(n.Config, s.partitions.halt)
+	if err := s.commitCatalog(ctx, func(*catalog.Catalog) error { return nil }); err != nil {
+		return err
+	}
 	if err := s.partitions.settle(ctx); err != nil {
 		return err
 	}
+	n.litter.task.Wake()
 	n.disk.uploaded()
 	return nil
 }
@@ -96,14 +106,24 @@ func (s *Store) open(ctx context.Context) (err error) {
 // may use it next. It waits through an outage until ctx ends. If it fails, the
 // store is closed all the same, and its directory still holds the rest.
 func (s *Store) Close(ctx context.Context) error {
-	s.partitions.task.Stop()
+	n := s.node
+	s.partitions.stop()
 	s.purger.task.Stop()
-	err := s.node.tenure.check()
+	err := n.tenure.check()
 	if err == nil {
-		err = s.partitions.release(ctx)
+		err = s.partitions.releaseAll(ctx)
 	}
 	if err == nil {
-		err = s.node.tenure.setState(ctx, catalog.Stopped)
+		err = n.journal.finish(ctx)
+	}
+	if err == nil {
+		err = n.tenure.edit(ctx, func(b *catalog.Broker) error {
+			b.State, b.Empty = catalog.Stopped, len(n.dir.Heads()) == 0
+			return nil
+		})
+	}
+	if err == nil && n.tenure.record.Load().Journal.Used {
+		_ = n.litter.task.Run(ctx) // the next broker to start deletes what this leaves
 	}
 	if err != nil && !errors.Is(err, ErrReplaced) {
 		err = fmt.Errorf("the bucket was not released, so keep %s and start on it again: %w", s.node.DataDir, err)
@@ -114,29 +134,36 @@ func (s *Store) Close(ctx context.Context) error {
 // shut frees whatever has been opened. It makes no request.
 func (s *Store) shut() error {
 	var err error
-	if s.node.tenure != nil {
-		s.node.tenure.close()
+	n := s.node
+	if s.partitions != nil {
+		s.partitions.stop()
+		s.purger.task.Stop()
+		n.journal.close()
+	}
+	if n.tenure != nil {
+		n.tenure.close()
 	}
 	if s.partitions != nil {
 		err = s.partitions.close()
-		s.purger.task.Stop()
-		s.node.disk.relief.Stop()
+		n.disk.relief.Stop()
 	}
-	if s.node.cache != nil {
-		s.node.cache.Close()
+	n.litter.task.Stop()
+	n.roster.task.Stop()
+	if n.cache != nil {
+		n.cache.Close()
 	}
-	if s.catalog != nil {
-		s.catalog.Close()
+	if n.catalog != nil {
+		n.catalog.Close()
 	}
-	return errors.Join(err, s.node.dir.Close())
+	return errors.Join(err, n.dir.Close())
 }
 
-// Replaced is closed when another broker has taken the bucket. Every log has
+// Replaced is closed when another broker has fenced this one. Every log has
 // stopped by then, and all that is left to do is Close.
 func (s *Store) Replaced() <-chan struct{} { return s.node.tenure.replaced }
 
 // Catalog returns the current catalog, which the caller must not change.
-func (s *Store) Catalog() *catalog.Catalog { return s.catalog.Load() }
+func (s *Store) Catalog() *catalog.Catalog { return s.node.catalog.Load() }
 
 // Log returns a partition that is serving.
 func (s *Store) Log(topic uid.ID, partition int32) (*Log, error) {
@@ -144,7 +171,7 @@ func (s *Store) Log(topic uid.ID, partition int32) (*Log, error) {
 	if t == nil || partition < 0 || partition >= t.Partitions {
 		return nil, ErrUnknownPartition
 	}
-	return s.partitions.get(topic, partition)
+	return s.partitions.get(t, partition)
 }
 
 // Logs returns the partitions that have been opened, in no order.

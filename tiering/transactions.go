@@ -187,3 +187,18 @@ func (l *Log) Producers() []ProducerState {
 	}
 	return states
 }
+
+// CheckQuiet fails with ErrTransactionState if a producer has begun or ended a
+// transaction at or past an offset.
+func (l *Log) CheckQuiet(producerID, since int64) error {
+	l.appender.mu.Lock()
+	defer l.appender.mu.Unlock()
+	return l.appender.producers.CheckQuiet(producerID, since)
+}
+
+// CoordinatorEpoch returns the highest that a producer's markers have had, or -1.
+func (l *Log) CoordinatorEpoch(producerID int64) int32 {
+	l.appender.mu.Lock()
+	defer l.appender.mu.Unlock()
+	return l.appender.producers.CoordinatorEpoch(producerID)
+}

@@ -161,7 +161,7 @@ func (l *Log) draftUpload(ctx context.Context, u *upload, from int64, state *pro
 	if err != nil {
 		return nil, err
 	}
-	d := l.newDraft()
+	d := l.node.newDraft()
 	u.pace = l.uploadPace(whole.LastAppend)
 	d.End, d.FirstAppend, d.LastAppend = from, whole.FirstAppend, whole.LastAppend
 	for b, err := range u.batches {

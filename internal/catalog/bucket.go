@@ -35,10 +35,16 @@ func Read(ctx context.Context, b objectstore.Bucket) (*Catalog, error) {
 // cluster, or to none yet. Only an unbound directory and a bucket without any
 // of Firn's data make a new cluster.
 func Open(ctx context.Context, b objectstore.Bucket, cluster uid.ID) (*Register, error) {
+	r, err := open(ctx, b, cluster)
+	if errors.Is(err, objectstore.ErrNotFound) {
+		return create(ctx, b, cluster)
+	}
+	return r, err
+}
+
+func open(ctx context.Context, b objectstore.Bucket, cluster uid.ID) (*Register, error) {
 	r, err := register.Open[Catalog](ctx, b, catalogKey)
 	switch {
-	case errors.Is(err, objectstore.ErrNotFound):
-		return create(ctx, b, cluster)
 	case err != nil:
 		return nil, fmt.Errorf("read the catalog of %s: %w", b, err)
 	case !cluster.IsZero() && cluster != r.Load().ClusterID:
@@ -55,6 +61,10 @@ func create(ctx context.Context, b objectstore.Bucket, cluster uid.ID) (*Registe
 			return nil, err
 		}
 		if key != "" {
+			// Another broker of a new cluster may have come first.
+			if r, err := open(ctx, b, cluster); !errors.Is(err, objectstore.ErrNotFound) {
+				return r, err
+			}
 			return nil, fmt.Errorf("%s holds %q but no catalog; restore the object %q, or give --bucket an unused prefix", b, key, catalogKey)
 		}
 	}

@@ -107,12 +107,12 @@ func TestBrokerRecordsAreReadByNodeAndNoneIsSkipped(t *testing.T) {
 		return nil
 	}), nil)
 
-	brokers, err := catalog.OpenBrokers(t.Context(), b)
+	brokers, err := catalog.ReadRoster(t.Context(), b)
 	wantError(t, err, nil)
-	if len(brokers) != 1 || !reflect.DeepEqual(brokers[7].Load(), r.Load()) {
+	if len(brokers) != 1 || !reflect.DeepEqual(brokers[7], r.Load()) {
 		t.Fatalf("got %v", brokers)
 	}
 	b.SetObject("brokers/8", []byte("damaged"))
-	_, err = catalog.OpenBrokers(t.Context(), b)
+	_, err = catalog.ReadRoster(t.Context(), b)
 	wantError(t, err, format.ErrCorrupt)
 }

@@ -39,6 +39,13 @@ type Topic struct {
 	Configs           map[string]string `json:"configs,omitempty"`
 	// Secret keys the digests in the topic's key indexes.
 	Secret uid.ID `json:"secret"`
+	// Internal says that it holds the brokers' own state.
+	Internal bool `json:"internal,omitempty"`
+
+	// Owners has the broker of each partition. One without etcd ignores it.
+	Owners []int32 `json:"owners,omitempty"`
+	// Replicas has the brokers that an operator chose for a partition, best first.
+	Replicas map[int32][]int32 `json:"replicas,omitempty"`
 }
 
 // NewTopic returns a topic with a fresh id and secret.
@@ -53,6 +60,8 @@ func NewTopic(name string, partitions int32, replicationFactor int16, configs ma
 type Deletion struct {
 	ID   uid.ID `json:"id"`
 	Time int64  `json:"time"`
+	// Number is greater than that of every earlier deletion.
+	Number int64 `json:"number"`
 }
 
 // A Catalog is one revision of the cluster's metadata. Only an edit of its
@@ -62,6 +71,10 @@ type Catalog struct {
 	ClusterID     uid.ID     `json:"cluster_id"`
 	Topics        []*Topic   `json:"topics,omitempty"` // by name
 	Deleted       []Deletion `json:"deleted,omitempty"`
+	// Deletions counts the topics that have ever been deleted.
+	Deletions int64 `json:"deletions,omitempty"`
+	// Revision counts the changes to topics, so that brokers can tell who has seen one.
+	Revision int64 `json:"revision,omitempty"`
 	// NextProducerID is the first id of the next block to be handed to a broker.
 	NextProducerID int64 `json:"next_producer_id"`
 
@@ -86,7 +99,16 @@ func (c *Catalog) TopicByID(id uid.ID) *Topic { return c.byID[id] }
 
 // IsDeleted reports whether a topic id is marked as deleted.
 func (c *Catalog) IsDeleted(id uid.ID) bool {
-	return slices.ContainsFunc(c.Deleted, func(d Deletion) bool { return d.ID == id })
+	_, deleted := c.Deletion(id)
+	return deleted
+}
+
+// Deletion returns the mark of a deleted topic.
+func (c *Catalog) Deletion(id uid.ID) (Deletion, bool) {
+	if i := slices.IndexFunc(c.Deleted, func(d Deletion) bool { return d.ID == id }); i >= 0 {
+		return c.Deleted[i], true
+	}
+	return Deletion{}, false
 }
 
 // All returns the topics by name. The caller must not change the slice.
@@ -179,7 +201,8 @@ func (c *Catalog) Delete(id uid.ID, now int64) error {
 	i, _ := c.search(t.Name)
 	c.Topics = slices.Delete(c.Topics, i, i+1)
 	delete(c.byID, id)
-	c.Deleted = append(c.Deleted, Deletion{ID: id, Time: now})
+	c.Revision, c.Deletions = c.Revision+1, c.Deletions+1
+	c.Deleted = append(c.Deleted, Deletion{ID: id, Time: now, Number: c.Deletions})
 	return nil
 }
 
@@ -198,6 +221,7 @@ func (c *Catalog) put(t *Topic) {
 		c.Topics = slices.Insert(c.Topics, i, t)
 	}
 	c.byID[t.ID] = t
+	c.Revision++
 }
 
 func (c *Catalog) search(name string) (int, bool) {

@@ -73,7 +73,7 @@ func TestADeletedIDStaysMarkedAndCannotTouchItsSuccessor(t *testing.T) {
 	wantError(t, c.Create(next), nil)
 	wantError(t, c.Delete(old.ID, 43), catalog.ErrUnknownTopic)
 	wantError(t, c.Configure(old.ID, nil), catalog.ErrUnknownTopic)
-	if c.Topic("a") != next || next.Secret == old.Secret || !slices.Equal(c.Deleted, []catalog.Deletion{{ID: old.ID, Time: 42}}) {
+	if c.Topic("a") != next || next.Secret == old.Secret || !slices.Equal(c.Deleted, []catalog.Deletion{{ID: old.ID, Time: 42, Number: 1}}) {
 		t.Fatalf("got topic %+v and marks %v", c.Topic("a"), c.Deleted)
 	}
 	if !c.Forget(old.ID) || c.Forget(old.ID) || len(c.Deleted) > 0 {

@@ -43,12 +43,16 @@ func ExtendChecksum(sum uint32, b []byte) uint32 { return crc32.Update(sum, cast
 
 // Seal frames payload. The magic is four bytes that name the format.
 func Seal(magic string, payload []byte) []byte {
-	b := make([]byte, 0, Overhead+len(payload))
-	b = append(b, magic...)
-	b = binary.BigEndian.AppendUint16(b, Version)
-	b = append(b, payload...)
-	return binary.BigEndian.AppendUint32(b, Checksum(b))
+	return End(append(Begin(make([]byte, 0, Overhead+len(payload)), magic), payload...))
 }
+
+// Begin starts a frame in an empty buffer. Append the payload, and then call End.
+func Begin(buffer []byte, magic string) []byte {
+	return binary.BigEndian.AppendUint16(append(buffer, magic...), Version)
+}
+
+// End finishes a frame.
+func End(begun []byte) []byte { return binary.BigEndian.AppendUint32(begun, Checksum(begun)) }
 
 // Open checks a frame and returns its payload, which aliases b.
 func Open(magic string, b []byte) ([]byte, error) {

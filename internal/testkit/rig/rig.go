@@ -158,9 +158,14 @@ func (r *Rig) MustFail(err, want error, words ...string) {
 // Topic creates a topic of one partition, with configs written as "name=value".
 func (r *Rig) Topic(name string, configs ...string) Partition {
 	r.T.Helper()
+	return r.createTopic(name, 1, configs)
+}
+
+func (r *Rig) createTopic(name string, factor int16, configs []string) Partition {
+	r.T.Helper()
 	overrides := map[string]string{}
 	set(overrides, configs)
-	_, err := r.Store.CreateTopic(r.Context(), name, 1, 1, overrides)
+	_, err := r.Store.CreateTopic(r.Context(), name, 1, factor, overrides)
 	r.Must(err)
 	return r.Partition(name)
 }

@@ -95,6 +95,22 @@ func (t *Table) CheckNotEnded(b record.Batch, since int64) error {
 	return nil
 }
 
+// CheckQuiet fails if a producer has begun or ended a transaction at or past an offset.
+func (t *Table) CheckQuiet(id, since int64) error {
+	if p := t.byID[id]; p != nil && (p.lastMarker >= since || p.Open != nil && *p.Open >= since) {
+		return fmt.Errorf("%w: producer %d has gone on meanwhile", ErrTransactionState, id)
+	}
+	return nil
+}
+
+// CoordinatorEpoch returns the highest of a producer's markers, or -1.
+func (t *Table) CoordinatorEpoch(id int64) int32 {
+	if p := t.byID[id]; p != nil {
+		return p.CoordinatorEpoch
+	}
+	return -1
+}
+
 // Apply records a batch that has its place in the log. If that is a marker
 // whose transaction wrote here, it returns the transaction.
 func (t *Table) Apply(b record.Batch, now int64) (*Transaction, error) {

@@ -1,0 +1,89 @@
+package tiering
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/firnlog/firn/internal/journal"
+	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/objectstore"
+)
+
+// A partition that cannot take its journaled batches must not keep the journal
+// from being trimmed or drained. They are parked under its own prefix, in the
+// journal's format. Its next claim drains them, and its sweeper then deletes them.
+
+// park copies some partitions' entries out of a journal. why is for the log.
+func (n *node) park(ctx context.Context, objects []objectstore.Object, why map[partitionID]error) error {
+	if len(why) == 0 {
+		return nil
+	}
+	lots, bytes := map[partitionID]*lot{}, 0
+	flush := func() error {
+		defer func() { lots, bytes = map[partitionID]*lot{}, 0 }()
+		return wide(maps.Values(lots), func(l *lot) error {
+			_, err := n.Bucket.Put(ctx, l.key, objectstore.Bytes(l.Finish()), objectstore.Condition{})
+			return err
+		})
+	}
+	for entries, err := range n.readJournal(ctx, objects) {
+		if err != nil {
+			return err
+		}
+		for _, e := range entries {
+			id := partitionID{e.Topic, e.Partition}
+			if why[id] == nil {
+				continue
+			}
+			if lots[id] == nil {
+				name := newObjectName(record.Batch(e.Batches).BaseOffset(), e.Epoch, parkedSuffix)
+				lots[id] = &lot{journal.NewBuilder(nil), partitionPrefix(id.topic, id.partition) + name}
+			}
+			lots[id].Add(e)
+			bytes += len(e.Batches)
+		}
+		if bytes >= journalAheadBytes/2 {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+	}
+	if err := flush(); err != nil {
+		return err
+	}
+	for id, cause := range why {
+		n.Logger.Error("a partition's journaled records are parked until it is mended", "prefix", partitionPrefix(id.topic, id.partition), "error", cause)
+	}
+	return nil
+}
+
+type lot struct {
+	*journal.Builder
+	key string
+}
+
+// unpark drains what was parked for a log whose last owner is finished. The names
+// sort by offset, and a batch that was parked twice is taken once.
+func (l *Log) unpark(ctx context.Context, m *Manifest) error {
+	var parked []objectstore.Object
+	for object, err := range l.node.Bucket.List(ctx, l.prefix+"0") {
+		if err != nil {
+			return err
+		}
+		if _, ours := parseObjectName(strings.TrimPrefix(object.Key, l.prefix)); ours && strings.HasSuffix(object.Key, parkedSuffix) {
+			parked = append(parked, object)
+		}
+	}
+	if len(parked) == 0 {
+		return nil
+	}
+	stuck, err := l.node.drainObjects(ctx, m.Owner, parked)
+	if damage := stuck[l.id()]; damage != nil {
+		return fmt.Errorf("%w: its parked records cannot be taken in: %w", ErrStopped, damage)
+	} else if err != nil {
+		return err
+	}
+	return l.manifest.Refresh(ctx)
+}

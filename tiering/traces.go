@@ -1,0 +1,119 @@
+package tiering
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/clock"
+)
+
+const (
+	// maxTraces bounds a manifest's former owners. Those that have tidied up do not count.
+	maxTraces = 32
+	// traceCheck is how old the broker records may be by which traces are judged.
+	traceCheck = time.Second
+)
+
+// A Trace is where a former owner may still have copies of a partition's records.
+// Its broker record says when they have gone.
+type Trace struct {
+	catalog.Incarnation
+	// Head says that its data directory may.
+	Head bool `json:"head,omitempty"`
+	// Journal is the number below which the objects of its journal may, or 0.
+	Journal int64 `json:"journal,omitempty"`
+}
+
+func (t Trace) cleared(r catalog.Roster) bool {
+	return (!t.Head || r.Tidied(t.Incarnation)) && (t.Journal == 0 || r.Trimmed(t.Incarnation, t.Journal))
+}
+
+// vacate releases the partition, and notes what its owner leaves behind.
+func (m *Manifest) vacate(t Trace) {
+	m.Traces = slices.DeleteFunc(m.Traces, func(old Trace) bool {
+		if old.Incarnation == t.Incarnation {
+			t.Journal = max(t.Journal, old.Journal)
+		}
+		return old.Dir == t.Dir
+	})
+	if m.Released = true; t.Head || t.Journal > 0 {
+		m.Traces = last(append(m.Traces, t), maxTraces)
+	}
+}
+
+// abandon releases the partition of an owner that is finished, and did not.
+func (m *Manifest) abandon() {
+	m.vacate(Trace{Incarnation: m.Owner, Head: true})
+	m.Swept = false
+}
+
+// dropTraces forgets those that are cleared, and the head of a directory that has
+// just wiped it or taken it up again.
+func (m *Manifest) dropTraces(self catalog.Incarnation, r catalog.Roster) {
+	for i, t := range m.Traces {
+		if t.Dir == self.Dir {
+			m.Traces[i].Head = false
+		}
+	}
+	m.Traces = slices.DeleteFunc(m.Traces, func(t Trace) bool { return t.cleared(r) })
+}
+
+// Holders are the brokers that may still have records which the bucket has dropped.
+type Holders struct {
+	// Awaited are absent, or have yet to tidy up.
+	Awaited []catalog.Incarnation
+	// WrittenOff have disks that are not waited for: the operator has said so, or
+	// has put another in their place.
+	WrittenOff []catalog.Incarnation
+}
+
+func (h *Holders) add(n *node, r catalog.Roster, i catalog.Incarnation) {
+	if n.clustered() && r.Answerable(i.Dir) {
+		h.Awaited = append(h.Awaited, i)
+	} else {
+		h.WrittenOff = append(h.WrittenOff, i)
+	}
+}
+
+// Holders returns the log's former owners that may still have copies of its records.
+func (l *Log) Holders(ctx context.Context) (h Holders, err error) {
+	if len(l.manifest.Load().Traces) == 0 {
+		return h, nil
+	}
+	roster, err := l.node.roster.since(ctx, max(l.claimedAt, clock.Now()-traceCheck.Milliseconds()))
+	if err != nil {
+		return h, err
+	}
+	return l.holders(roster), nil
+}
+
+func (l *Log) holders(r catalog.Roster) (h Holders) {
+	for _, t := range l.manifest.Load().Traces {
+		switch {
+		case t.cleared(r):
+		case t.Journal > 0 && r[t.Node] != nil && !r.Trimmed(t.Incarnation, t.Journal):
+			if t.Incarnation != l.node.tenure.self { // PurgeJournal sees to that one
+				h.Awaited = append(h.Awaited, t.Incarnation)
+			}
+		default:
+			h.add(l.node, r, t.Incarnation)
+		}
+	}
+	return h
+}
+
+// awaitsHolder reports whether a former owner is known to be waited for. It makes
+// no request, but has the records read again if they are old.
+func (l *Log) awaitsHolder() bool {
+	if len(l.manifest.Load().Traces) == 0 || !l.node.clustered() {
+		return false
+	}
+	latest := l.node.roster.latest.Load()
+	awaited := len(l.holders(latest.Roster).Awaited) > 0
+	if latest.began <= l.claimedAt || awaited && latest.began < clock.Now()-traceCheck.Milliseconds() {
+		l.node.roster.task.Wake()
+	}
+	return awaited
+}
