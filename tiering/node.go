@@ -1,6 +1,9 @@
 package tiering
 
 import (
+	"iter"
+
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/firnlog/firn/internal/catalog"
@@ -95,3 +98,13 @@ func (n *node) producerHorizon() int64 { return clock.Now() - n.ProducerExpiry.M
 
 // quietAfter returns when a PUT that was given up at some time can no longer land.
 func (n *node) quietAfter(at int64) int64 { return clock.Add(at, n.LateWrite.Milliseconds()) }
+
+// wide calls fn with every item, many at once, and returns the first error.
+func wide[T any](items iter.Seq[T], fn func(T) error) error {
+	var group errgroup.Group
+	group.SetLimit(width)
+	for item := range items {
+		group.Go(func() error { return fn(item) })
+	}
+	return group.Wait()
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/internal/uid"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -23,6 +24,9 @@ type Partition struct {
 }
 
 func (p Partition) entry() *catalog.Topic { return p.r.Store.Catalog().Topic(p.topic) }
+
+// ID returns the topic's id.
+func (p Partition) ID() uid.ID { return p.entry().ID }
 
 // TryLog returns the log, if it is serving.
 func (p Partition) TryLog() (*tiering.Log, error) { return p.r.Store.Log(p.entry().ID, 0) }
@@ -80,10 +84,24 @@ func (p Partition) Send(b record.Batch) int64 {
 	return offset
 }
 
+// Offer appends a batch, and waits only until the rig is at rest.
+func (p Partition) Offer(b record.Batch) tiering.Appended {
+	p.r.T.Helper()
+	a, err := p.Log().Append(p.r.Context(), bytes.Clone(b))
+	p.r.Must(err)
+	synctest.Wait()
+	return a
+}
+
+// Batch builds a batch that has no producer.
+func Batch(records ...string) record.Batch {
+	return record.Build(record.BuildOptions{}, Records(records...)...)
+}
+
 // Produce sends the records as one batch.
 func (p Partition) Produce(records ...string) {
 	p.r.T.Helper()
-	p.Send(record.Build(record.BuildOptions{}, Records(records...)...))
+	p.Send(Batch(records...))
 }
 
 // Upload sends the records as one batch, and flushes.
