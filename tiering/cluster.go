@@ -40,6 +40,9 @@ func (s *Store) RefreshCatalog(ctx context.Context) error { return s.node.catalo
 // RetryClaims says that another broker may have let go of a partition that this one waits for.
 func (s *Store) RetryClaims() { s.partitions.retry() }
 
+// Abdicate stops the store as a fence would, for one who has heard of that by other means.
+func (s *Store) Abdicate() { s.node.tenure.lose() }
+
 // Brokers returns the broker records, all read after the call began.
 func (s *Store) Brokers(ctx context.Context) (catalog.Roster, error) { return s.node.roster.read(ctx) }
 
@@ -89,15 +92,15 @@ func (s *Store) GiveUp(ctx context.Context, topic uid.ID, partition int32) error
 }
 
 // LastEpoch returns the epoch of a partition that nobody serves: whatever is
-// appended to it from now on has a later one. It fails with ErrOwnerAlive if that
-// is not so.
+// appended to it from now on has a later one. If somebody may, the epoch is
+// theirs, and comes with ErrOwnerAlive.
 func (s *Store) LastEpoch(ctx context.Context, topic uid.ID, partition int32) (int32, error) {
 	r, roster, err := s.ownership(ctx, topic, partition)
 	if r == nil {
 		return -1, err
 	}
 	if m := r.Load(); !m.Released && !roster.Finished(m.Owner) {
-		return -1, ErrOwnerAlive
+		return m.Epoch(), ErrOwnerAlive
 	}
 	return r.Load().Epoch(), nil
 }
