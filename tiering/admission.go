@@ -137,7 +137,8 @@ func (a *admission) vetHeads(cluster *catalog.Catalog) error {
 		known := head.TopicID.IsZero() || cluster.TopicByID(head.TopicID) != nil || cluster.IsDeleted(head.TopicID)
 		switch same := a.self.Dir == a.disk.ID; {
 		case same && known:
-		case !same && followed, writtenOff: // the mark of a deleted topic did not wait for it
+		case !same && followed,
+			writtenOff, followed && !a.roster.Awaited(a.disk.ID): // the mark of a deleted topic did not wait for it
 			if err := a.dir.RemoveHead(head.Name); err != nil {
 				return err
 			}

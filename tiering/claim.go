@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/firnlog/firn/internal/catalog"
@@ -109,7 +110,25 @@ func (l *Log) claim(ctx context.Context) error {
 	}
 	l.head.SetEpoch(l.epoch)
 	l.watermark.raise(uploaded)
+	l.vetDrained(prev)
 	return l.replay()
+}
+
+// vetDrained checks the head's copy of what a drain has just put in segments. No
+// upload has read it, and its damage may be why the log had to be drained.
+func (l *Log) vetDrained(m *Manifest) {
+	for _, s := range slices.Backward(m.after(l.head.Bounds().Start)) {
+		if epoch, _ := WriterEpoch(s.Name); epoch != l.epoch {
+			return
+		}
+		for _, err := range l.headBatches(max(s.Base, l.head.Bounds().Start), s.End) {
+			if err != nil {
+				l.logger.Warn("the head is damaged; the journal's copy takes its place", "error", err)
+				l.distrusted.Store(s.End)
+				return
+			}
+		}
+	}
 }
 
 // dropForeignHead wipes a head once another disk has had the partition, and may

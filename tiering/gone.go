@@ -63,10 +63,8 @@ func (l *Log) Obstacle() (kind string, err error) {
 	if err := l.node.tenure.err(); err != nil {
 		return "bucket", err
 	}
-	if j := l.node.journal; j.trimmer.reach(l) > 0 {
-		if err := cmp.Or(j.stream.err(), j.trimmer.task.Err()); err != nil {
-			return "journal", err
-		}
+	if err := l.journalErr(); err != nil {
+		return "journal", err
 	}
 	chores := l.chores.all()
 	for _, kind := range slices.Sorted(maps.Keys(chores)) {
@@ -75,6 +73,15 @@ func (l *Log) Obstacle() (kind string, err error) {
 		}
 	}
 	return "", nil
+}
+
+// journalErr returns why a journal that has batches of the log cannot be written or trimmed.
+func (l *Log) journalErr() error {
+	j := l.node.journal
+	if j.trimmer.reach(l) == 0 {
+		return nil
+	}
+	return cmp.Or(j.stream.err(), j.trimmer.task.Err())
 }
 
 // Purged reports whether a topic has been deleted and its records are gone. If

@@ -38,16 +38,18 @@ func (p *partitions) handOver(ctx context.Context) (int64, error) {
 		return !elsewhere && !converting && !l.released() && (l.Err() != nil || !l.appender.refusing())
 	})
 	return clock.Never, wide(slices.Values(leaving), func(l *Log) error {
-		elsewhere, _ := p.misfit(l)
 		if !l.released() && !l.appender.refusing() {
-			// The bulk goes while producers are still served.
-			if err := l.uploadAll(ctx); err != nil {
+			// The bulk goes while producers are still served. If it cannot, they must
+			// not go on being answered with less durability than the catalog promises.
+			err := l.uploadAll(ctx)
+			if _, converting := p.misfit(l); err != nil && (l.journaled || !converting) {
 				return err
 			}
 		}
-		if err := l.release(ctx, elsewhere); err != nil {
+		if err := l.release(ctx); err != nil {
 			return err
 		}
+		elsewhere, _ := p.misfit(l)
 		return p.remove(l, elsewhere)
 	})
 }
@@ -55,15 +57,14 @@ func (p *partitions) handOver(ctx context.Context) (int64, error) {
 // releaseAll releases every partition. The tasks must have been stopped.
 func (p *partitions) releaseAll(ctx context.Context) error {
 	c, logs, dir := p.node.catalog.Load(), p.logs(), p.node.dir
-	// In a cluster the partitions are about to go to others, if they have not yet.
-	wipe := p.node.clustered()
 	err := wide(slices.Values(logs), func(l *Log) error {
 		if c.TopicByID(l.Topic().ID) != nil {
-			if err := l.release(ctx, wipe); err != nil {
+			if err := l.release(ctx); err != nil {
 				return err
 			}
 		}
-		if !wipe {
+		// In a cluster the partitions are about to go to others, if they have not yet.
+		if !p.node.clustered() {
 			return nil
 		}
 		_ = l.close(ErrNotOwner) // the head is about to be removed
@@ -87,9 +88,11 @@ func (l *Log) released() bool {
 }
 
 // release uploads the whole head and gives up the claim, so that any broker may
-// open the partition. With wipe, no record stays on this disk, and the journal's
-// soon follow. It waits through an outage until ctx ends.
-func (l *Log) release(ctx context.Context, wipe bool) error {
+// open the partition. It waits through an outage until ctx ends.
+//
+// In a cluster no record stays on this disk, and the journal's soon follow. Even a
+// log that is released only to be claimed again may meanwhile be given away.
+func (l *Log) release(ctx context.Context) error {
 	if l.released() {
 		return nil
 	}
@@ -112,7 +115,7 @@ func (l *Log) release(ctx context.Context, wipe bool) error {
 	swept := l.Tidy(ctx) == nil
 	j := l.node.journal
 	trace := Trace{Incarnation: l.node.tenure.self, Journal: j.retire(l)}
-	if wipe {
+	if l.node.clustered() {
 		if err := l.evictBelow(l.manifest.Load().End); err != nil {
 			return l.explain(err)
 		}
@@ -120,6 +123,7 @@ func (l *Log) release(ctx context.Context, wipe bool) error {
 	trace.Head = l.LocalBytes() > 0
 	swept = swept && trace.Journal <= j.stream.end() && (!l.journaled || j.stream.quietAt.Load() <= clock.Now())
 	err := l.commit(ctx, func(m *Manifest) error {
+		m.dropCleared(l.node.roster.latest.Load().Roster)
 		m.vacate(trace)
 		m.Swept = swept && l.sweeper.settled()
 		return nil

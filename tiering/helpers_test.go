@@ -3,14 +3,17 @@ package tiering_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"go.uber.org/goleak"
 
+	"github.com/firnlog/firn/internal/journal"
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/testkit/fakebucket"
 	"github.com/firnlog/firn/internal/testkit/rig"
+	"github.com/firnlog/firn/tiering"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -20,6 +23,10 @@ var (
 	segmentReads = rig.On(fakebucket.ReadAt, ".seg")
 	manifestPuts = rig.On(fakebucket.Put, "/manifest")
 	deletes      = rig.On(fakebucket.Delete, "topics/")
+
+	journalPuts    = rig.On(fakebucket.Put, "journal/")
+	journalDeletes = rig.On(fakebucket.Delete, "journal/")
+	recordPuts     = rig.On(fakebucket.Put, "brokers/")
 )
 
 // putAt matches the upload of the segment that starts at an offset.
@@ -58,4 +65,43 @@ func damageHead(r *rig.Rig, base, position int64) {
 	r.Must(err)
 	_, err = file.WriteAt([]byte{0x7f}, position)
 	r.Must(errors.Join(err, file.Close()))
+}
+
+// acknowledged reports whether an append has been answered, and with success.
+func acknowledged(r *rig.Rig, a tiering.Appended) bool {
+	select {
+	case <-a.Done():
+		return a.Wait(r.Context()) == nil
+	default:
+		return false
+	}
+}
+
+// journalObject returns a key of node 1's first journal.
+func journalObject(number int64) string {
+	return journal.Name{Node: 1, Incarnation: 1, Number: number}.Key()
+}
+
+// journalObjects returns the keys of all journals, without their seals.
+func journalObjects(r *rig.Rig) []string {
+	return slices.DeleteFunc(r.Bucket.Keys(journal.Prefix), func(key string) bool { return journal.IsSeal(r.Bucket.Object(key)) })
+}
+
+// wantWaiting checks that a partition is not served, and why.
+func wantWaiting(r *rig.Rig, topic string, words ...string) {
+	r.T.Helper()
+	_, err := r.Partition(topic).TryLog()
+	r.MustFail(err, tiering.ErrUnavailable, words...)
+}
+
+// wantStopped checks that a partition has stopped, and why.
+func wantStopped(r *rig.Rig, topic string, words ...string) {
+	r.T.Helper()
+	_, err := r.Partition(topic).TryLog()
+	r.MustFail(err, tiering.ErrStopped, words...)
+}
+
+func hasHead(r *rig.Rig, name string) bool {
+	_, err := r.Disk.Stat("/data/" + name)
+	return err == nil
 }

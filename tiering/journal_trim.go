@@ -133,6 +133,9 @@ func (t *trimmer) run(ctx context.Context) (int64, error) {
 	if covered < target {
 		return 0, fmt.Errorf("object %d is still needed: %w", covered, stuck)
 	}
+	if min(t.target(), stored) > covered { // what is left is still too much
+		return 0, nil
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	due := clock.Never

@@ -59,6 +59,9 @@ func newMetrics(m telemetry.Meter, s *Store) metrics {
 				if slot.log.awaitsHolder() {
 					report(slot.name, "absent-broker")
 				}
+				if slot.log.journalErr() != nil {
+					report(slot.name, "journal")
+				}
 				for work, t := range slot.log.chores.all() {
 					if t.Err() != nil {
 						report(slot.name, work)

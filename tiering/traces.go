@@ -57,6 +57,10 @@ func (m *Manifest) dropTraces(self catalog.Incarnation, r catalog.Roster) {
 			m.Traces[i].Head = false
 		}
 	}
+	m.dropCleared(r)
+}
+
+func (m *Manifest) dropCleared(r catalog.Roster) {
 	m.Traces = slices.DeleteFunc(m.Traces, func(t Trace) bool { return t.cleared(r) })
 }
 
