@@ -16,10 +16,12 @@ const (
 type Backoff struct{ ceiling time.Duration }
 
 // Next returns the next delay. It is jittered, so that partitions that failed
-// together do not retry together.
+// together do not retry together. The jitter comes from the clock's last digits,
+// so that a run on a simulated clock can be replayed.
 func (b *Backoff) Next() time.Duration {
 	b.ceiling = min(max(2*b.ceiling, firstDelay), maxDelay)
-	return b.ceiling/2 + rand.N(b.ceiling/2)
+	jitter := rand.NewPCG(uint64(time.Now().UnixNano()), 0).Uint64()
+	return b.ceiling/2 + time.Duration(jitter%uint64(b.ceiling/2))
 }
 
 // Wait sleeps for the next delay, or until ctx ends.
