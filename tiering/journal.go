@@ -19,7 +19,7 @@ const (
 	journalObjectBytes = 4 << 20
 	// journalWindow is how far the objects on their way may be ahead of the first
 	// that is not stored. Recovery relies on it to tell a lost object from a late one.
-	journalWindow = 16
+	journalWindow = journal.Window
 	// rereadPause is how soon a head that could not be read is tried again.
 	rereadPause = time.Second
 )

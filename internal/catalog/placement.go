@@ -40,22 +40,26 @@ func (t *Topic) anyJournaled() bool {
 	return t.ReplicationFactor > 1
 }
 
-// Assign gives some of a topic's partitions their owners.
+// Assign gives some of a topic's partitions their owners, unless it has been deleted.
 func (c *Catalog) Assign(id uid.ID, owners map[int32]int32) {
-	t := *c.byID[id]
+	old := c.byID[id]
+	if old == nil {
+		return
+	}
+	t := *old
 	t.Owners = make([]int32, t.Partitions)
 	for partition := range t.Partitions {
 		owner, ok := owners[partition]
 		if !ok {
-			owner = c.byID[id].Owner(partition)
+			owner = old.Owner(partition)
 		}
 		t.Owners[partition] = owner
 	}
 	c.put(&t)
 }
 
-// SetReplicas records the brokers that an operator wants for some partitions. A
-// nil list withdraws the wish, and NoOwner in a list leaves that place open. The
+// SetReplicas records the brokers that an operator wants for some partitions. An
+// empty list withdraws the wish, and NoOwner in a list leaves that place open. The
 // length of a list is its partition's replication factor, and the topic's once
 // all partitions agree.
 func (c *Catalog) SetReplicas(id uid.ID, replicas map[int32][]int32) error {
@@ -63,11 +67,16 @@ func (c *Catalog) SetReplicas(id uid.ID, replicas map[int32][]int32) error {
 	if old == nil {
 		return fmt.Errorf("%w: id %s", ErrUnknownTopic, id)
 	}
+	for partition := range replicas {
+		if partition < 0 || partition >= old.Partitions {
+			return fmt.Errorf("%w: %s has no partition %d", ErrLimit, old.Name, partition)
+		}
+	}
 	t := *old
 	t.Replicas = map[int32][]int32{}
 	maps.Copy(t.Replicas, old.Replicas)
 	maps.Copy(t.Replicas, replicas)
-	maps.DeleteFunc(t.Replicas, func(_ int32, list []int32) bool { return list == nil })
+	maps.DeleteFunc(t.Replicas, func(_ int32, list []int32) bool { return len(list) == 0 })
 
 	factor, agreed := t.Factor(0), true
 	for partition := range t.Partitions {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/firnlog/firn/internal/uid"
@@ -66,6 +67,6 @@ func (r Roster) Holding(d Deletion) (dirs []Incarnation) {
 			dirs = append(dirs, b.Incarnation)
 		}
 	}
-	slices.SortFunc(dirs, func(a, b Incarnation) int { return int(a.Node - b.Node) })
+	slices.SortFunc(dirs, func(a, b Incarnation) int { return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Number, b.Number)) })
 	return dirs
 }

@@ -27,6 +27,9 @@ const (
 	SealBytes = format.Overhead
 	// HeaderBytes is what an entry adds to its batches.
 	HeaderBytes = 44
+	// Window is how many objects may be on their way. So one has been stored for
+	// certain if there is another that many numbers later.
+	Window = 16
 
 	magic = "FJRN"
 )
