@@ -26,9 +26,9 @@ func newCheckCommand(p *process) *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "check --bucket URL",
-		Short: "Verify a bucket: manifests, checksums, key indexes and orphans",
-		Long: `Read every object that a manifest names, verify its checksums and its key index,
-and account for all other objects. It only reads, and needs no broker; one may be running.
+		Short: "Verify a bucket: manifests, journals, checksums, key indexes and orphans",
+		Long: `Read every object that a manifest names or a journal needs, verify its checksums and its key
+index, and account for all other objects. It only reads, and needs no broker; any may be running.
 
 It exits 0 if the bucket is sound, 1 if it is not, and 2 if something could not be read.`,
 		Example: `  firn check --bucket s3://my-bucket/firn

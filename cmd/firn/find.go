@@ -35,8 +35,8 @@ func newFindCommand(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "find --topic TOPIC --key KEY --bucket URL",
 		Short: "Search every stored byte for the records of some keys",
-		Long: `Decode every object and object version, and with --data-dir every local file, and say
-where some keys' records are. It trusts no manifest or index, only reads, and needs no broker.
+		Long: `Decode every object and object version, journals too, and with --data-dir every local file,
+and say where some keys' records are. It trusts no manifest or index, only reads, and needs no broker.
 
 It exits 0 if no value is left, 1 if one is, and 2 if something could not be read.`,
 		Example: `  firn find --topic users --key ada --bucket s3://my-bucket/firn --data-dir /var/lib/firn

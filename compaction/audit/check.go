@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/erasure"
 	"github.com/firnlog/firn/internal/format"
+	"github.com/firnlog/firn/internal/journal"
 	"github.com/firnlog/firn/objectstore"
 )
 
@@ -27,6 +27,8 @@ const (
 	Damaged    = "damaged"
 	WrongIndex = "wrong-index"
 	Orphan     = "orphan"
+	// Parked holds acknowledged records that wait for their partition to be mended.
+	Parked = "parked"
 	// InFlight is no fault: an object that nothing names, but that the running
 	// broker may yet commit or delete.
 	InFlight = "in-flight"
@@ -59,8 +61,8 @@ type Options struct {
 	Progress func(Progress)
 }
 
-// Check reads every object that a manifest names, and accounts for all others.
-// Beside a running broker it reports only what it has seen to last.
+// Check reads every object that a manifest names or a journal needs, and accounts
+// for all others. Beside running brokers it reports only what it has seen to last.
 func Check(ctx context.Context, bucket objectstore.Bucket, o Options) (*Checked, error) {
 	c := &checker{Options: o, tally: tally{progress: o.Progress}, bucket: bucket, memory: semaphore.NewWeighted(indexingBytes), kinds: map[string]int{}}
 	c.checked.Findings = []Finding{}
@@ -68,7 +70,7 @@ func Check(ctx context.Context, bucket objectstore.Bucket, o Options) (*Checked,
 
 	// Whatever names an object is read after the listing that showed it.
 	before := c.readBrokers(ctx)
-	listed, err := c.list(ctx, topicsPrefix, erasure.Prefix)
+	listed, err := c.list(ctx, topicsPrefix, erasure.Prefix, journal.Prefix)
 	if err != nil {
 		return nil, err
 	}
@@ -79,20 +81,25 @@ func Check(ctx context.Context, bucket objectstore.Bucket, o Options) (*Checked,
 	}
 	c.judge(catalogKey, "", err)
 	c.checkBrokers()
+	c.addSealed(listed)
 
 	var groups errgroup.Group // apart from the readers, for which they wait
 	groups.SetLimit(readers)
 	for dir, held := range listed {
 		groups.Go(func() error {
-			if dir == erasure.Prefix {
+			switch {
+			case dir == erasure.Prefix:
 				c.checkErasures(ctx, held)
-			} else {
+			case strings.HasPrefix(dir, journal.Prefix):
+				c.checkJournal(ctx, dir, held)
+			default:
 				c.checkPartition(ctx, dir, held)
 			}
 			return nil
 		})
 	}
 	_, _ = groups.Wait(), c.readers.Wait()
+	c.checkJournaledPartitions(ctx, listed)
 	c.findOrphans(ctx, listed, before)
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -111,6 +118,8 @@ type checker struct {
 	readers errgroup.Group
 	memory  *semaphore.Weighted
 	owners  sync.Map // the broker records that were not listed, and have been asked for
+	// journaled has the address of each partition whose batches a journal holds.
+	journaled sync.Map
 
 	checkedMu sync.Mutex
 	checked   Checked
@@ -181,46 +190,4 @@ func (c *checker) list(ctx context.Context, prefixes ...string) (map[string]hold
 		}
 	}
 	return listed, nil
-}
-
-// brokers holds each broker record, or why it cannot be read, by key.
-type brokers map[string]brokerRecord
-
-type brokerRecord struct {
-	*catalog.Broker
-	err error
-}
-
-func (c *checker) readBrokers(ctx context.Context) brokers {
-	all := brokers{}
-	for o, err := range c.bucket.List(ctx, brokersPrefix) {
-		if err != nil {
-			all[brokersPrefix] = brokerRecord{err: err}
-			break
-		}
-		node, ok := parsePartition(strings.TrimPrefix(o.Key, brokersPrefix))
-		if !ok {
-			all[o.Key] = brokerRecord{err: format.Corruptf("its name is no node id")}
-			continue
-		}
-		b, err := catalog.ReadBroker(ctx, c.bucket, node)
-		if err == nil && b.Node != node {
-			err = format.Corruptf("it is the record of node %d", b.Node)
-		}
-		all[o.Key] = brokerRecord{b, err}
-	}
-	return all
-}
-
-func (c *checker) checkBrokers() {
-	for key, b := range c.brokers {
-		c.judge(key, "", b.err)
-	}
-}
-
-// stoppedSince reports whether no broker can have run between two readings.
-func (b brokers) stoppedSince(before brokers) bool {
-	return maps.EqualFunc(before, b, func(x, y brokerRecord) bool {
-		return x.err == nil && y.err == nil && x.Incarnation == y.Incarnation && x.State != catalog.Running && y.State != catalog.Running
-	})
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/erasure"
 	"github.com/firnlog/firn/internal/format"
+	"github.com/firnlog/firn/internal/journal"
 	"github.com/firnlog/firn/internal/task"
 	"github.com/firnlog/firn/objectstore"
 	"github.com/firnlog/firn/tiering"
@@ -29,6 +31,8 @@ type stray struct {
 	key, partition, why string
 	// begun is when a broker began work on it that may still be under way, or 0.
 	begun int64
+	// parked says that it is no orphan, but waits for its partition.
+	parked bool
 }
 
 // findOrphans tells orphans from the strays that a running broker has in hand,
@@ -36,8 +40,10 @@ type stray struct {
 func (c *checker) findOrphans(ctx context.Context, listed map[string]holdings, before brokers) {
 	strays := c.strays(ctx, listed)
 	running := len(strays) > 0 && !c.readBrokers(ctx).stoppedSince(before)
+	// A broker deletes its journal only after it has recorded that it is finished.
+	watched := running || slices.ContainsFunc(strays, func(s stray) bool { return strings.HasPrefix(s.key, journal.Prefix) })
 	var backoff task.Backoff
-	for changed := time.Now(); running && len(strays) > 0 && time.Since(changed) < settleTime && pause(ctx, &backoff) == nil; {
+	for changed := time.Now(); watched && len(strays) > 0 && time.Since(changed) < settleTime && pause(ctx, &backoff) == nil; {
 		n := len(strays)
 		if listed = c.relist(ctx, strays); len(listed) == 0 {
 			return
@@ -49,6 +55,9 @@ func (c *checker) findOrphans(ctx context.Context, listed map[string]holdings, b
 	for _, s := range strays {
 		dir, _ := path.Split(s.key)
 		f := Finding{Orphan, s.key, s.partition, s.why}
+		if s.parked {
+			f.Kind = Parked
+		}
 		if !listed[dir][s.key].current {
 			f.Detail += "; a delete marker hides it, and its older versions remain"
 		} else if running && s.begun != 0 && clock.Now()-s.begun < c.Grace.Milliseconds() {
@@ -103,9 +112,12 @@ func (c *checker) strays(ctx context.Context, listed map[string]holdings) (all [
 	for dir, held := range listed {
 		c.readers.Go(func() error {
 			var strays []stray
-			if dir == erasure.Prefix {
+			switch {
+			case dir == erasure.Prefix:
 				strays = c.erasureStrays(ctx, held)
-			} else {
+			case strings.HasPrefix(dir, journal.Prefix):
+				strays = c.journalStrays(ctx, dir, held)
+			default:
 				strays = c.partitionStrays(ctx, topics, dir, held)
 			}
 			mu.Lock()
@@ -138,8 +150,14 @@ func (c *checker) partitionStrays(ctx context.Context, topics *catalog.Catalog, 
 		// Without a manifest nothing can be called an orphan.
 		if !errors.Is(err, objectstore.ErrNotFound) && !errors.Is(err, format.ErrCorrupt) {
 			c.fail(dir+manifestName, "", err)
+			return nil
 		}
-		return nil
+		for key := range held {
+			if awaitsMending(key, nil) {
+				strays = append(strays, parkedStray(key, p))
+			}
+		}
+		return strays
 	}
 	named := p.named(m)
 	for key, h := range held {
@@ -151,10 +169,16 @@ func (c *checker) partitionStrays(ctx context.Context, topics *catalog.Catalog, 
 			s.why = foreignName
 		case m.Deleted:
 			s.begun = clock.Now() // since the catalog was read
+		case awaitsMending(key, m):
+			s = parkedStray(key, p)
+		case epoch == m.Epoch()+1 && m.Journaled:
+			s.begun = h.modified // a drain's, which the next owner sweeps if another drain came first
 		case epoch > m.Epoch():
 			s.why = "it is from a later epoch than the manifest; was that restored from a backup?"
 		case epoch == m.Epoch() && !m.Released:
 			s.begun = h.modified // no other writer can commit it
+		case m.Released && !m.Swept, len(m.Traces) > 0:
+			s.begun = h.modified // a former owner's, which the next one sweeps
 		}
 		strays = append(strays, s)
 	}

@@ -61,12 +61,13 @@ func (c *checker) checkPartition(ctx context.Context, dir string, held holdings)
 	if !ok || p.entry == nil && c.catalog != nil {
 		return // all that it holds is an orphan, or on its way out
 	}
+	c.checkParked(ctx, p, held)
 	m := c.readManifest(ctx, p)
 	if m == nil {
 		return
 	}
 	c.read(held[dir+manifestName].size)
-	c.checkOwner(ctx, m)
+	c.checkRecord(ctx, m.Owner.Node)
 
 	var mu sync.Mutex
 	var verified sync.WaitGroup
@@ -112,18 +113,6 @@ func (c *checker) readManifest(ctx context.Context, p partition) *tiering.Manife
 	}
 	c.judge(p.prefix+manifestName, p.String(), err)
 	return nil
-}
-
-// checkOwner reports once the record of an owner that has none.
-func (c *checker) checkOwner(ctx context.Context, m *tiering.Manifest) {
-	key := fmt.Sprint(brokersPrefix, m.Owner.Node)
-	if _, listed := c.brokers[key]; listed {
-		return
-	}
-	if _, asked := c.owners.LoadOrStore(key, true); !asked {
-		_, err := catalog.ReadBroker(ctx, c.bucket, m.Owner.Node)
-		c.judge(key, "", err)
-	}
 }
 
 // confirm reports the problems of the objects that the manifest still names. An

@@ -12,6 +12,7 @@ import (
 	"github.com/firnlog/firn/compaction/internal/keyindex"
 	"github.com/firnlog/firn/internal/erasure"
 	"github.com/firnlog/firn/internal/format"
+	"github.com/firnlog/firn/internal/journal"
 	"github.com/firnlog/firn/internal/record"
 )
 
@@ -44,10 +45,12 @@ func (read readFunc) ReadAt(p []byte, position int64) (int, error) {
 }
 
 // A decoder accounts for every byte of an object or file, going by the bytes
-// alone. Each is part of a batch, or of a checksummed frame that has no records.
+// alone. Each is part of a batch, or of a checksummed frame. Only a journal's
+// frame has records in it.
 type decoder struct {
 	read      readFunc
 	batch     func(record.Batch) error
+	journaled func(journal.Entry, record.Batch) error
 	selectors func(erasure.Selectors)
 
 	// position is past all that has been accounted for, and where a retry resumes.
@@ -107,6 +110,8 @@ func (d *decoder) opener(head []byte) func([]byte) error {
 			_, err := format.Open(magic, frame)
 			return err
 		}
+	case magic == "FJRN":
+		return func(object []byte) error { return eachJournaled(object, d.journaled) }
 	case magic == "FSEL":
 		return d.openSelectors
 	case string(head[lengthSize:][:magicSize]) == "FKEY" && binary.BigEndian.Uint32(head) > 0:
@@ -128,6 +133,23 @@ func (d *decoder) openSelectors(frame []byte) error {
 	s, err := erasure.DecodeSelectors(frame)
 	if err == nil {
 		d.selectors(s)
+	}
+	return err
+}
+
+// eachJournaled checks a journal object, or a parked one, and passes on its batches.
+func eachJournaled(object []byte, fn func(journal.Entry, record.Batch) error) error {
+	entries, err := journal.Decode(object)
+	for _, e := range entries {
+		for rest := e.Batches; err == nil && len(rest) > 0; {
+			var b record.Batch
+			if b, rest, err = record.Cut(rest); err == nil {
+				err = b.Verify()
+			}
+			if err == nil {
+				err = fn(e, b)
+			}
+		}
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/erasure"
+	"github.com/firnlog/firn/internal/journal"
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/task"
 	"github.com/firnlog/firn/internal/vfs"
@@ -163,6 +164,7 @@ func (f *finder) search(ctx context.Context, s source) error {
 	d := decoder{
 		read:      s.read,
 		batch:     func(b record.Batch) error { return f.searchBatch(s.Place, b) },
+		journaled: func(e journal.Entry, b record.Batch) error { return f.searchJournaled(s.Place, e, b) },
 		selectors: func(stored erasure.Selectors) { f.searchRequest(s.Place, stored) },
 	}
 	defer func() { f.read(d.position) }()
@@ -205,6 +207,18 @@ func (f *finder) searchBatch(place Place, b record.Batch) error {
 		}
 		return true
 	})
+}
+
+// searchJournaled goes by the entry, since partitions share a journal's objects.
+func (f *finder) searchJournaled(place Place, e journal.Entry, b record.Batch) error {
+	t := f.catalog.TopicByID(e.Topic)
+	if !f.wants(t) {
+		return nil
+	}
+	if place.Topic, place.Partition = "", e.Partition; t != nil {
+		place.Topic = t.Name
+	}
+	return f.searchBatch(place, b)
 }
 
 func (f *finder) searchRequest(place Place, stored erasure.Selectors) {

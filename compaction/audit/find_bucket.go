@@ -11,6 +11,7 @@ import (
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/erasure"
 	"github.com/firnlog/firn/internal/format"
+	"github.com/firnlog/firn/internal/journal"
 	"github.com/firnlog/firn/objectstore"
 	"github.com/firnlog/firn/tiering"
 )
@@ -73,7 +74,7 @@ func (f *finder) once(p Place, search func() error) {
 const anyVersion = "*"
 
 // searchBucket lists twice, because a rewrite may put a record behind the first
-// listing and then delete it ahead.
+// listing and then delete it ahead, and a journal's may be parked before it is read.
 func (f *finder) searchBucket(ctx context.Context) {
 	for _, again := range []bool{false, true} {
 		listed := f.searchListing(ctx, again)
@@ -165,7 +166,11 @@ func readAll(r io.ReaderAt) readFunc {
 
 func (f *finder) searchObject(ctx context.Context, place Place, v objectstore.Version) error {
 	s := source{Place: place, size: v.Size, read: func(p []byte, position int64) error {
-		return vanishing(f.bucket.ReadVersion(ctx, v, p, position))
+		err := f.bucket.ReadVersion(ctx, v, p, position)
+		if errors.Is(err, objectstore.ErrRange) && strings.HasPrefix(v.Key, journal.Prefix) {
+			return errVanished // and a late recovery has put a seal in its place
+		}
+		return vanishing(err)
 	}}
 	if strings.HasPrefix(v.Key, stagingPrefix) {
 		s.measure = func() (int64, error) {
