@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/objectstore"
@@ -15,11 +16,16 @@ import (
 
 // This file is for those who audit a bucket, and have no store.
 
-// WriterEpoch returns the leader epoch in which a segment or a key index was
-// written, and false for a name that no log gives.
+// WriterEpoch returns the leader epoch in which a segment, a key index or a parked
+// object was written, and false for a name that no log gives.
 func WriterEpoch(name string) (int32, bool) {
 	o, ok := parseObjectName(name)
 	return o.epoch, ok
+}
+
+// FormerOwners returns the traces that broker records do not show to be cleared.
+func (m *Manifest) FormerOwners(r catalog.Roster) []Trace {
+	return slices.DeleteFunc(slices.Clone(m.Traces), func(t Trace) bool { return t.cleared(r) })
 }
 
 // VerifiedBatches yields the batches of the segment at key, each valid until the

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -27,12 +29,23 @@ type inspection struct {
 	Prefix     string               `json:"prefix"`
 	Configs    map[string]string    `json:"configs,omitempty"`
 	Partitions []inspectedPartition `json:"partitions"`
+	// BrokersError says why the broker records could not be read.
+	BrokersError string `json:"brokers_error,omitempty"`
 }
 
 type inspectedPartition struct {
 	Partition int32             `json:"partition"`
 	Manifest  *tiering.Manifest `json:"manifest"` // nil if there is none, or it cannot be read
 	Error     string            `json:"error,omitempty"`
+
+	// ReplicationFactor and Assigned are what the catalog asks for, which the
+	// manifest follows. Only a cluster assigns partitions.
+	ReplicationFactor int    `json:"replication_factor"`
+	Assigned          *int32 `json:"assigned,omitempty"`
+	// OwnerState is that of an owner which has not released the partition.
+	OwnerState catalog.BrokerState `json:"owner_state,omitempty"`
+	// FormerOwners may still have copies of its records.
+	FormerOwners []tiering.Trace `json:"former_owners,omitempty"`
 }
 
 func newInspectCommand(p *process) *cobra.Command {
@@ -43,8 +56,8 @@ func newInspectCommand(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inspect TOPIC [PARTITION]",
 		Short: "Show what the bucket holds of a topic",
-		Long: `Show what the bucket holds of a topic: each partition's manifest, or one
-partition's segments. It only reads, and needs no broker.`,
+		Long: `Show what the bucket holds of a topic: each partition's manifest, with its
+durability and its owners, or one partition's segments. It only reads, and needs no broker.`,
 		Example: `  firn inspect users --bucket s3://my-bucket/firn
   firn inspect users 0 --bucket file://$PWD/firn-data/bucket --json`,
 		Args: arguments(1, 2),
@@ -115,7 +128,39 @@ func inspect(ctx context.Context, bucket objectstore.Bucket, name string, partit
 			return nil
 		})
 	}
-	return found, readers.Wait()
+	_ = readers.Wait() // each keeps its own error
+
+	// The records speak only of incarnations that were heard of before they were read.
+	roster, err := catalog.ReadRoster(ctx, bucket)
+	if err != nil {
+		found.BrokersError = err.Error()
+	}
+	for i := range found.Partitions {
+		found.Partitions[i].place(topic, roster)
+	}
+	return found, nil
+}
+
+// place adds what the catalog and the broker records say of the partition.
+func (p *inspectedPartition) place(topic *catalog.Topic, roster catalog.Roster) {
+	p.ReplicationFactor = topic.Factor(p.Partition)
+	// A cluster's assignments stay in the catalog when a single broker follows it.
+	single := slices.ContainsFunc(slices.Collect(maps.Values(roster)), func(b *catalog.Broker) bool { return b.Address == "" && !b.Finished() })
+	if node := topic.Owner(p.Partition); node != catalog.NoOwner && !single {
+		p.Assigned = &node
+	}
+	m := p.Manifest
+	if m == nil {
+		return
+	}
+	p.FormerOwners = m.FormerOwners(roster)
+	switch b := roster[m.Owner.Node]; {
+	case m.Released, b == nil:
+	case b.Number == m.Owner.Number:
+		p.OwnerState = b.State
+	case b.Number > m.Owner.Number:
+		p.OwnerState = catalog.Drained // or it would have released the partition
+	}
 }
 
 func nearestTopic(c *catalog.Catalog, name string) string {
@@ -134,6 +179,9 @@ func (i *inspection) failure() error {
 		if p.Error != "" {
 			return errors.New(p.Error)
 		}
+	}
+	if i.BrokersError != "" {
+		return errors.New(i.BrokersError)
 	}
 	return nil
 }

@@ -5,8 +5,10 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -18,7 +20,7 @@ func (i *inspection) print(w io.Writer, segments bool) error {
 		t.row("Config", name+"="+i.Configs[name])
 	}
 	t.row()
-	t.row("PARTITION", "START", "END", "CLEAN BELOW", "SEGMENTS", "RECORDS", "SIZE", "EPOCH", "OWNER")
+	t.row("PARTITION", "START", "END", "CLEAN BELOW", "SEGMENTS", "RECORDS", "SIZE", "EPOCH", "DURABILITY", "OWNER", "FORMER OWNERS")
 	for _, p := range i.Partitions {
 		switch {
 		case p.Error != "":
@@ -26,9 +28,10 @@ func (i *inspection) print(w io.Writer, segments bool) error {
 		case p.Manifest == nil:
 			t.row(p.Partition, "no manifest")
 		default:
-			printManifest(t, p.Partition, p.Manifest)
+			p.print(t)
 		}
 	}
+	i.printCuts(t)
 	if m := i.Partitions[0].Manifest; segments && m != nil && len(m.Segments) > 0 {
 		t.row()
 		printSegments(t, m.Segments)
@@ -36,16 +39,61 @@ func (i *inspection) print(w io.Writer, segments bool) error {
 	return t.Flush()
 }
 
-func printManifest(t table, partition int32, m *tiering.Manifest) {
+func (p inspectedPartition) print(t table) {
+	m := p.Manifest
 	var records int64
 	for _, s := range m.Segments {
 		records += s.Records
 	}
-	owner := fmt.Sprintf("node %d", m.Owner.Node)
-	if m.Released {
-		owner = "released"
+	t.row(p.Partition, m.Start, m.End, m.Compaction.Clean, len(m.Segments), records, size(m.Bytes()), m.Epoch(), p.durability(), p.owner(), p.formerOwners())
+}
+
+// durability says where a record is when it is acknowledged.
+func (p inspectedPartition) durability() string {
+	names := map[bool]string{false: "disk", true: "journal"}
+	text := names[p.Manifest.Journaled]
+	if wanted := p.ReplicationFactor > 1; wanted != p.Manifest.Journaled {
+		text += ", changing to " + names[wanted]
 	}
-	t.row(partition, m.Start, m.End, m.Compaction.Clean, len(m.Segments), records, size(m.Bytes()), m.Epoch(), owner)
+	return text
+}
+
+func (p inspectedPartition) owner() string {
+	m, text := p.Manifest, "released"
+	if !m.Released {
+		text = fmt.Sprintf("node %d", m.Owner.Node)
+	}
+	if p.OwnerState != "" && p.OwnerState != catalog.Running {
+		text += fmt.Sprintf(" (%s)", p.OwnerState)
+	}
+	if p.Assigned != nil && (m.Released || *p.Assigned != m.Owner.Node) {
+		text += fmt.Sprintf(", assigned to node %d", *p.Assigned)
+	}
+	return text
+}
+
+func (p inspectedPartition) formerOwners() string {
+	var owners []string
+	for _, t := range p.FormerOwners {
+		where := "disk and journal"
+		if t.Journal == 0 {
+			where = "disk"
+		} else if !t.Head {
+			where = "journal"
+		}
+		owners = append(owners, fmt.Sprintf("node %d (%s)", t.Node, where))
+	}
+	return printable(strings.Join(owners, ", "))
+}
+
+// printCuts comes after the table, whose columns a sentence would widen.
+func (i *inspection) printCuts(t table) {
+	for _, p := range i.Partitions {
+		if p.Manifest != nil && p.Manifest.Cut {
+			t.row()
+			t.row(fmt.Sprintf("Partition %d is cut: a disk was given up, and its next owner has yet to settle the transactions and offsets that relied on it.", p.Partition))
+		}
+	}
 }
 
 func printSegments(t table, segments []tiering.Segment) {

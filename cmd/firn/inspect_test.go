@@ -8,6 +8,10 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/uid"
+	"github.com/firnlog/firn/tiering"
 )
 
 // stoppedBroker leaves a bucket with three records in partition 1 of topic users.
@@ -69,4 +73,37 @@ func TestInspectShowsTheOthersBesideADamagedManifest(t *testing.T) {
 	if j.fails("manifest of partition 1"); !strings.Contains(j.stdout.String(), "\n0 ") {
 		t.Errorf("partition 0 is not shown:\n%s", j.stdout)
 	}
+}
+
+func TestInspectShowsDurabilityOwnersAndCuts(t *testing.T) {
+	dead := catalog.Incarnation{Node: 1, Number: 1, Dir: uid.New()}
+	tidied := catalog.Incarnation{Node: 2, Number: 2, Dir: uid.New()}
+	live := catalog.Incarnation{Node: 2, Number: 3, Dir: tidied.Dir}
+	roster := catalog.Roster{
+		1: {Incarnation: dead, State: catalog.Drained, Address: "a:9092"},
+		2: {Incarnation: live, State: catalog.Running, Address: "b:9092", Tidied: 3},
+	}
+	topic := &catalog.Topic{Partitions: 1, ReplicationFactor: 2, Owners: []int32{2}}
+	for want, m := range map[string]*tiering.Manifest{
+		"journal node 2 node 1 (disk)":                                     {Owner: live, Journaled: true, Traces: []tiering.Trace{{Incarnation: dead, Head: true}}},
+		"journal released, assigned to node 2 node 2 (journal)":            {Owner: live, Journaled: true, Released: true, Traces: []tiering.Trace{{Incarnation: live, Journal: 9}}},
+		"disk, changing to journal node 1 (drained), assigned to node 2 -": {Owner: dead},
+		"journal node 2 - Partition 0 is cut":                              {Owner: live, Journaled: true, Cut: true, Traces: []tiering.Trace{{Incarnation: tidied, Head: true}}},
+	} {
+		found := inspection{Partitions: []inspectedPartition{{Manifest: m}}}
+		found.Partitions[0].place(topic, roster)
+		var out strings.Builder
+		if err := found.print(&out, false); err != nil || !strings.Contains(strings.Join(strings.Fields(out.String()), " "), want) {
+			t.Errorf("want %q, got %v and\n%s", want, err, &out)
+		}
+	}
+}
+
+func TestInspectFindAndCheckReadALiveJournal(t *testing.T) {
+	s := withBroker(t, nil)
+	s.run("topic create users -p 1 --replication-factor 2")
+	s.pipe("ada:London\n", "produce users -K :").succeeds()
+	s.shows("inspect users", "journal node ")
+	s.answers("find --topic users --key ada", 1, "value users 0 0 object journal/")
+	s.answers("check", 0, "The bucket is sound")
 }
