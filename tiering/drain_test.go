@@ -118,7 +118,7 @@ func TestADamagedJournalStopsTheStartUntilItIsGivenUp(t *testing.T) {
 		spoiled := func(t *testing.T, then func(r *rig.Rig, want []string, sound []byte)) {
 			rig.Run(t, func(r *rig.Rig) {
 				r.Start()
-				want := fill(r.JournaledTopic("t"), 30, 1)
+				want := fill(r.JournaledTopic("t"), 4, 1)
 				r.Crash()
 				sound := r.Bucket.Object(journalObject(2))
 				damage(r, journalObject(2))
@@ -149,6 +149,21 @@ func TestADamagedJournalStopsTheStartUntilItIsGivenUp(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAGapThatACrashLeavesInAJournalIsNoDamage(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.JournaledTopic("t")
+		p.Produce("a=1")
+		r.Hold(rig.On(fakebucket.Put, journalObject(1)))
+		for range 30 {
+			p.Offer(rig.Batch("unacknowledged=1"))
+		}
+		r.Crash()
+		r.Start()
+		rig.Equal(r, "end", p.Log().Offsets().End, 31)
+	})
 }
 
 func TestAPausedBrokerThatWakesAcknowledgesNothingThatIsLost(t *testing.T) {

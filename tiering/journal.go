@@ -19,7 +19,7 @@ const (
 	journalObjectBytes = 4 << 20
 	// journalWindow is how far the objects on their way may be ahead of the first
 	// that is not stored. Recovery relies on it to tell a lost object from a late one.
-	journalWindow = journal.Window
+	journalWindow = 16
 	// rereadPause is how soon a head that could not be read is tried again.
 	rereadPause = time.Second
 )
@@ -132,6 +132,7 @@ func (j *journaler) cut() {
 	j.mu.Unlock()
 	if len(parts) > 0 {
 		j.lastCut = time.Now()
+		b.SetStored(j.stream.end())
 		object := b.Finish()
 		j.trimmer.add(parts, int64(len(object)))
 		j.stream.put(object, parts)

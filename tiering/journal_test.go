@@ -154,7 +154,9 @@ func TestAFullObjectDoesNotWaitForTheIntervalAndAHugeBatchStandsAlone(t *testing
 
 		huge := rig.Batch("c=" + strings.Repeat("v", 9<<20))
 		rig.Equal(r, "the huge one is answered", acknowledged(r, p.Offer(huge)), true)
-		rig.Equal(r, "its object's size", len(r.Bucket.Object(journalObject(3))), journal.SealBytes+journal.HeaderBytes+len(huge))
+		entries, err := journal.Decode(r.Bucket.Object(journalObject(3)))
+		r.Must(err)
+		rig.Equal(r, "the batches of its object", len(entries) == 1 && len(entries[0].Batches) == len(huge), true)
 		rig.Equal(r, "records that outlive the disk", len(r.Heir().Partition("t").All()), 7)
 	})
 }
@@ -201,7 +203,11 @@ func TestABatchWhoseSyncFailsNeverReachesTheJournal(t *testing.T) {
 		onLogSync(r, func() error { r.Disk.SetFault(nil); return syscall.EIO })
 		failed := p.Offer(from(0, 1, "lost=1"))
 		r.Sleep(time.Second)
-		<-failed.Done()
+		select {
+		case <-failed.Done():
+		default:
+			t.Fatal("its producer still waits")
+		}
 		r.MustFail(failed.Wait(r.Context()), tiering.ErrStorage)
 
 		release()

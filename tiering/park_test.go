@@ -70,8 +70,8 @@ func TestADrainParksWhatADamagedManifestCannotTake(t *testing.T) {
 
 		mend()
 		heir.Restore()
-		rig.Equal(r, "offset of a resent batch", heir.Partition("t").Send(from(0, 0, "a=1")), 0)
 		heir.Partition("t").Want("0:a=1")
+		rig.Equal(r, "offset of a resent batch", heir.Partition("t").Send(from(0, 0, "a=1")), 0)
 		heir.Partition("t").WantTidy()
 	})
 }

@@ -96,30 +96,39 @@ func (r *recovery) list(ctx context.Context) (map[int64]int64, error) {
 // seal takes the journal's first free number. The broker acknowledges an object
 // only once all before it are stored, so it can acknowledge none from there on.
 func (r *recovery) seal(ctx context.Context) error {
-	j := r.record.Load().Journal
-	if !j.Used || j.Seal != nil {
+	if j := r.record.Load().Journal; !j.Used || j.Seal != nil {
 		return nil
 	}
-	sizes, err := r.list(ctx)
+	number, err := r.placeSeal(ctx)
 	if err != nil {
 		return err
 	}
-	number := j.Trim
+	return r.recordSeal(ctx, number)
+}
+
+// placeSeal returns the number of the first seal from the trim point on.
+func (r *recovery) placeSeal(ctx context.Context) (int64, error) {
+	sizes, err := r.list(ctx)
+	if err != nil {
+		return 0, err
+	}
+	number := r.record.Load().Journal.Trim
 	for ; sizes[number] != journal.SealBytes; number++ {
 		if _, taken := sizes[number]; taken {
 			continue
 		}
 		if sealed, err := r.trySeal(ctx, number); err != nil {
-			return err
+			return 0, err
 		} else if sealed {
 			break
 		}
 	}
-	for later := range sizes {
-		if later >= number+journalWindow && !r.salvage {
-			return format.Corruptf("%s is missing, and was stored before %s", r.key(number), r.key(later))
-		}
-	}
+	return number, r.checkGap(ctx, number, sizes)
+}
+
+// recordSeal lets the first win. One who is late may have found the journal
+// deleted, and sealed it at its start.
+func (r *recovery) recordSeal(ctx context.Context, number int64) error {
 	return r.edit(ctx, func(b *catalog.Broker) bool {
 		first := b.Journal.Seal == nil
 		b.Journal.Seal = &number

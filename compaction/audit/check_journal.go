@@ -67,17 +67,20 @@ func (c *checker) checkJournal(ctx context.Context, dir string, held holdings) {
 	for number, size := range s.sizes {
 		if size != journal.SealBytes {
 			c.checkRecord(ctx, s.Node)
-			if end = max(end, number-journal.Window+1); roster.Trimmed(s.Incarnation, number+1) {
+			if roster.Trimmed(s.Incarnation, number+1) {
 				continue
 			}
 		}
 		verified.Add(1)
 		c.readers.Go(func() error {
 			defer verified.Done()
-			if _, err := c.verifyJournal(ctx, s.key(number)); err != nil {
-				mu.Lock()
-				defer mu.Unlock()
+			object, err := c.verifyJournal(ctx, s.key(number))
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
 				problems[number] = err
+			} else {
+				end = max(end, journal.Stored(object))
 			}
 			return nil
 		})
@@ -100,8 +103,8 @@ func (c *checker) checkJournal(ctx context.Context, dir string, held holdings) {
 // checkSeal wants the seal that a record names, which keeps a paused broker from
 // acknowledging anything when it wakes.
 func (c *checker) checkSeal(ctx context.Context, key string) {
-	seal, err := c.verifyJournal(ctx, key)
-	if err == nil && !seal {
+	object, err := c.verifyJournal(ctx, key)
+	if err == nil && !journal.IsSeal(object) {
 		err = format.Corruptf("the broker record says that it is a seal, and it has records")
 	}
 	c.judge(key, "", err)
@@ -115,8 +118,8 @@ func (c *checker) findHoles(ctx context.Context, s stream, from, below int64, pr
 		if size, ok := s.sizes[number]; ok && size != journal.SealBytes {
 			continue
 		}
-		seal, err := c.verifyJournal(ctx, s.key(number))
-		if seal {
+		object, err := c.verifyJournal(ctx, s.key(number))
+		if journal.IsSeal(object) {
 			err = errSealedEarly
 		}
 		if err == nil {
@@ -152,13 +155,13 @@ func (c *checker) confirmJournal(ctx context.Context, s stream, problems map[int
 }
 
 // verifyJournal reads a journal object or a parked one, down to its records.
-func (c *checker) verifyJournal(ctx context.Context, key string) (seal bool, err error) {
+func (c *checker) verifyJournal(ctx context.Context, key string) ([]byte, error) {
 	object, _, err := c.bucket.Get(ctx, key)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	c.read(int64(len(object)))
-	return journal.IsSeal(object), eachJournaled(object, func(e journal.Entry, b record.Batch) error {
+	return object, eachJournaled(object, func(e journal.Entry, b record.Batch) error {
 		c.journaled.Store(address{topic: e.Topic, partition: e.Partition}, true)
 		return b.Each(func(record.Record) bool { return true })
 	})

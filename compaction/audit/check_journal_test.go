@@ -84,6 +84,14 @@ func TestCheckTellsAHoleInAJournalFromAnObjectOnItsWay(t *testing.T) {
 	})
 }
 
+func TestCheckSeesAHoleInAShortJournal(t *testing.T) {
+	run(t, func(r *rig.Rig) {
+		journalOf(r, 2)
+		r.Bucket.Remove(journalKey(1, 1, 0))
+		checks(r, "missing "+journalKey(1, 1, 0))
+	})
+}
+
 func TestAJournalThatIsTrimmedOrDrainedDuringTheCheckHasNoHole(t *testing.T) {
 	for _, remove := range []func(*rig.Rig){
 		func(r *rig.Rig) { r.Must(r.Partition("users").Log().Flush(r.Context())) },

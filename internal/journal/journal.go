@@ -1,11 +1,12 @@
 // Package journal is the format of a broker's journal: one stream of numbered
 // objects, each with the new batches of any number of partitions.
 //
-// An object is a frame whose payload is entries, one after another:
+// An object is a frame whose payload is a number (8), as Stored returns it, and
+// then entries, one after another:
 //
 //	topic id (16) | partition (4) | epoch (4) | first append (8) | last append (8) | size (4) | batches
 //
-// A frame with no entry is a seal, which ends a journal for good.
+// A frame with no payload is a seal, which ends a journal for good.
 package journal
 
 import (
@@ -27,11 +28,9 @@ const (
 	SealBytes = format.Overhead
 	// HeaderBytes is what an entry adds to its batches.
 	HeaderBytes = 44
-	// Window is how many objects may be on their way. So one has been stored for
-	// certain if there is another that many numbers later.
-	Window = 16
 
-	magic = "FJRN"
+	magic      = "FJRN"
+	storedSize = 8
 )
 
 var be = binary.BigEndian
@@ -86,12 +85,19 @@ type Entry struct {
 
 // A Builder makes one object.
 type Builder struct {
-	frame []byte
-	size  int
+	frame   []byte
+	payload int // where that begins
+	size    int
 }
 
 // NewBuilder returns a builder that writes over buffer, which may be nil.
-func NewBuilder(buffer []byte) *Builder { return &Builder{frame: format.Begin(buffer[:0], magic)} }
+func NewBuilder(buffer []byte) *Builder {
+	begun := format.Begin(buffer[:0], magic)
+	return &Builder{frame: be.AppendUint64(begun, 0), payload: len(begun)}
+}
+
+// SetStored says that all the journal's objects below a number are stored.
+func (b *Builder) SetStored(below int64) { be.PutUint64(b.frame[b.payload:], uint64(below)) }
 
 // Len returns the size of the entries so far.
 func (b *Builder) Len() int { return b.size }
@@ -127,10 +133,25 @@ func Seal() []byte { return format.Seal(magic, nil) }
 // IsSeal reports whether an object is a seal.
 func IsSeal(object []byte) bool { return bytes.Equal(object, Seal()) }
 
+// Stored returns the number below which all objects had been stored when one that
+// has passed Decode was made. That tells a lost object from one that never landed.
+func Stored(object []byte) int64 {
+	if len(object) == SealBytes {
+		return 0
+	}
+	return int64(be.Uint64(format.Payload(object)))
+}
+
 // Decode checks an object and returns its entries, which alias it.
 func Decode(object []byte) (entries []Entry, err error) {
 	rest, err := format.Open(magic, object)
-	for err == nil && len(rest) > 0 {
+	if err != nil || len(rest) == 0 {
+		return nil, err
+	}
+	if len(rest) < storedSize+HeaderBytes {
+		return nil, format.Corruptf("a journal object has no whole entry")
+	}
+	for rest = rest[storedSize:]; len(rest) > 0; {
 		if len(rest) < HeaderBytes || int64(be.Uint32(rest[40:])) > int64(len(rest)-HeaderBytes) {
 			return nil, format.Corruptf("entry %d of a journal object is cut short", len(entries))
 		}
@@ -141,5 +162,5 @@ func Decode(object []byte) (entries []Entry, err error) {
 		})
 		rest = rest[end:]
 	}
-	return entries, err
+	return entries, nil
 }

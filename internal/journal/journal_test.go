@@ -27,10 +27,13 @@ func build(buffer []byte, entries ...journal.Entry) []byte {
 	return b.Finish()
 }
 
-func TestAnEntryHasTheDocumentedLayout(t *testing.T) {
-	want := format.Seal("FJRN", []byte("\xaa"+strings.Repeat("\x00", 14)+"\xbb"+"\x00\x00\x00\x01"+"\x00\x00\x00\x02"+
+func TestAnObjectHasTheDocumentedLayout(t *testing.T) {
+	want := format.Seal("FJRN", []byte("\x00\x00\x00\x00\x00\x00\x00\x07"+"\xaa"+strings.Repeat("\x00", 14)+"\xbb"+"\x00\x00\x00\x01"+"\x00\x00\x00\x02"+
 		"\x00\x00\x00\x00\x00\x00\x00\x03"+"\x00\x00\x00\x00\x00\x00\x00\x04"+"\x00\x00\x00\x05"+"first"))
-	if got := build(nil, entries[0]); !bytes.Equal(got, want) {
+	b := journal.NewBuilder(nil)
+	b.Add(entries[0])
+	b.SetStored(7)
+	if got := b.Finish(); !bytes.Equal(got, want) || journal.Stored(got) != 7 {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -60,7 +63,7 @@ func TestAnEntryThatCannotBeReadLeavesNothingBehind(t *testing.T) {
 
 func TestOnlyASealIsAsSmallAsASeal(t *testing.T) {
 	seal, smallest := journal.Seal(), build(nil, journal.Entry{})
-	if got, err := journal.Decode(seal); len(got) > 0 || err != nil || len(seal) != journal.SealBytes || !journal.IsSeal(seal) {
+	if got, err := journal.Decode(seal); len(got) > 0 || err != nil || len(seal) != journal.SealBytes || !journal.IsSeal(seal) || journal.Stored(seal) != 0 {
 		t.Errorf("the seal %q decodes as %v, %v", seal, got, err)
 	}
 	if len(smallest) <= journal.SealBytes || journal.IsSeal(smallest[:journal.SealBytes]) {
@@ -113,11 +116,18 @@ func TestKeysSortByNumberAndNoOthersAreTakenForThem(t *testing.T) {
 func FuzzWhatDecodesIsWhatWouldBeBuilt(f *testing.F) {
 	f.Add([]byte{})
 	f.Add(format.Payload(build(nil, entries...)))
-	f.Add(bytes.Repeat([]byte{0xff}, journal.HeaderBytes))
+	f.Add(bytes.Repeat([]byte{0xff}, 2*journal.HeaderBytes))
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		object := format.Seal("FJRN", payload)
 		got, err := journal.Decode(object)
-		if err == nil && !bytes.Equal(build(nil, got...), object) || err != nil && !errors.Is(err, format.ErrCorrupt) {
+		if errors.Is(err, format.ErrCorrupt) || journal.IsSeal(object) {
+			return
+		}
+		b := journal.NewBuilder(nil)
+		for _, e := range got {
+			b.Add(e)
+		}
+		if b.SetStored(journal.Stored(object)); err != nil || !bytes.Equal(b.Finish(), object) {
 			t.Errorf("%q decodes as %+v, %v", object, got, err)
 		}
 	})
