@@ -45,13 +45,9 @@ func (h *handlers) addPartitionsToTxn(ctx context.Context, r *wire.Request, req 
 }
 
 func checkJoinable(topic topicRef, number int32) error {
-	switch {
-	case topic.err != nil:
-		return topic.err
-	case number < 0 || number >= topic.Partitions:
-		return kerr.UnknownTopicOrPartition
-	case reserved(topic.Name):
+	err := checkPartition(topic, number)
+	if err == nil && reserved(topic.Name) {
 		return kerr.TopicAuthorizationFailed
 	}
-	return nil
+	return err
 }

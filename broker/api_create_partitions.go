@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -46,13 +45,16 @@ func (h *handlers) grow(ctx context.Context, t kmsg.CreatePartitionsRequestTopic
 	if added := t.Count - topic.Partitions; t.Assignment != nil && len(t.Assignment) != int(added) {
 		return refuse(kerr.InvalidReplicaAssignment, "the request adds %d partitions and assigns %d", added, len(t.Assignment))
 	}
+	replicas := map[int32][]int32{}
 	for i, a := range t.Assignment {
-		if !slices.Equal(a.Replicas, []int32{h.settings.NodeID}) {
-			return refuse(kerr.InvalidReplicaAssignment, "partition %d can only be assigned to broker %d", int(topic.Partitions)+i, h.settings.NodeID)
+		partition := topic.Partitions + int32(i)
+		if err := h.checkNewReplicas(partition, a.Replicas, int(topic.ReplicationFactor)); err != nil {
+			return err
 		}
+		replicas[partition] = a.Replicas
 	}
 	if validateOnly {
 		return nil
 	}
-	return h.store.GrowTopic(ctx, topic.ID, t.Count, nil)
+	return h.store.GrowTopic(ctx, topic.ID, t.Count, replicas)
 }

@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -71,10 +70,11 @@ type topicSpec struct {
 	partitions        int32
 	replicationFactor int16
 	configs           map[string]string
+	replicas          map[int32][]int32 // if they were chosen
 }
 
 func (h *handlers) specOf(t kmsg.CreateTopicsRequestTopic) (topicSpec, error) {
-	spec := topicSpec{t.Topic, t.NumPartitions, t.ReplicationFactor, make(map[string]string)}
+	spec := topicSpec{t.Topic, t.NumPartitions, t.ReplicationFactor, make(map[string]string), nil}
 	for _, c := range t.Configs {
 		if c.Value == nil {
 			return spec, refuse(kerr.InvalidConfig, "config %q has no value", c.Name)
@@ -82,8 +82,10 @@ func (h *handlers) specOf(t kmsg.CreateTopicsRequestTopic) (topicSpec, error) {
 		spec.configs[c.Name] = *c.Value
 	}
 	if len(t.ReplicaAssignment) > 0 {
-		spec.partitions, spec.replicationFactor = int32(len(t.ReplicaAssignment)), 1
-		return spec, h.checkAssignment(t)
+		var err error
+		spec.partitions, spec.replicationFactor = int32(len(t.ReplicaAssignment)), int16(len(t.ReplicaAssignment[0].Replicas))
+		spec.replicas, err = h.assignmentOf(t)
+		return spec, err
 	}
 	if spec.partitions == useDefault {
 		spec.partitions = h.settings.NumPartitions
@@ -94,21 +96,21 @@ func (h *handlers) specOf(t kmsg.CreateTopicsRequestTopic) (topicSpec, error) {
 	return spec, nil
 }
 
-func (h *handlers) checkAssignment(t kmsg.CreateTopicsRequestTopic) error {
+func (h *handlers) assignmentOf(t kmsg.CreateTopicsRequestTopic) (map[int32][]int32, error) {
 	if t.NumPartitions != useDefault || t.ReplicationFactor != useDefault {
-		return refuse(kerr.InvalidRequest, "give either a replica assignment, or a number of partitions and a replication factor")
+		return nil, refuse(kerr.InvalidRequest, "give either a replica assignment, or a number of partitions and a replication factor")
 	}
-	assigned := make([]bool, len(t.ReplicaAssignment))
+	replicas := map[int32][]int32{}
 	for _, a := range t.ReplicaAssignment {
-		if a.Partition < 0 || int(a.Partition) >= len(assigned) || assigned[a.Partition] {
-			return refuse(kerr.InvalidReplicaAssignment, "the assignment must name each partition from 0 to %d once", len(assigned)-1)
+		if a.Partition < 0 || int(a.Partition) >= len(t.ReplicaAssignment) || replicas[a.Partition] != nil {
+			return nil, refuse(kerr.InvalidReplicaAssignment, "the assignment must name each partition from 0 to %d once", len(t.ReplicaAssignment)-1)
 		}
-		if !slices.Equal(a.Replicas, []int32{h.settings.NodeID}) {
-			return refuse(kerr.InvalidReplicaAssignment, "partition %d can only be assigned to broker %d", a.Partition, h.settings.NodeID)
+		if err := h.checkNewReplicas(a.Partition, a.Replicas, len(t.ReplicaAssignment[0].Replicas)); err != nil {
+			return nil, err
 		}
-		assigned[a.Partition] = true
+		replicas[a.Partition] = a.Replicas
 	}
-	return nil
+	return replicas, nil
 }
 
 // checkTopic reports why a topic could not be created. Of several faults it
@@ -126,13 +128,13 @@ func (h *handlers) checkTopic(spec topicSpec) error {
 	case configErr != nil:
 		return configErr
 	case spec.replicationFactor < 1:
-		return refuse(kerr.InvalidReplicationFactor, "the replication factor is %d; use 1, or -1 for the default", spec.replicationFactor)
-	case spec.replicationFactor > 1:
-		return refuse(kerr.InvalidReplicationFactor, "replication factor %d is not supported: Firn acknowledges a record once it is on this broker's disk, and uploads it later; use 1", spec.replicationFactor)
+		return refuse(kerr.InvalidReplicationFactor, "the replication factor is %d; use 1 or more, or -1 for the default", spec.replicationFactor)
 	}
 	return catalogErr
 }
 
 func (h *handlers) createTopic(ctx context.Context, spec topicSpec) (*catalog.Topic, error) {
-	return h.store.CreateTopic(ctx, spec.name, spec.partitions, spec.replicationFactor, spec.configs)
+	t := catalog.NewTopic(spec.name, spec.partitions, spec.replicationFactor, spec.configs)
+	t.Replicas = spec.replicas
+	return t, h.store.AddTopic(ctx, t)
 }

@@ -45,6 +45,5 @@ func (h *handlers) deleteTopics(ctx context.Context, r *wire.Request, req *kmsg.
 		result.ErrorCode, result.ErrorMessage = h.explain(r, err)
 		resp.Topics = append(resp.Topics, result)
 	}
-	h.groups.followCatalog()
 	return wire.Reply{Body: resp}, nil
 }

@@ -21,11 +21,11 @@ func (h *handlers) describeCluster(_ context.Context, r *wire.Request, req *kmsg
 		return wire.Reply{Body: resp}, nil
 	}
 
-	self := kmsg.DescribeClusterResponseBroker{NodeID: h.settings.NodeID, Host: h.self.host, Port: h.self.port}
-	if h.settings.Rack != "" {
-		self.Rack = &h.settings.Rack
+	view := h.cluster.View()
+	resp.ControllerID = view.Controller()
+	for _, m := range view.Brokers() {
+		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: m.Node, Host: m.Host, Port: m.Port, Rack: rackOf(m)})
 	}
-	resp.Brokers, resp.ControllerID = []kmsg.DescribeClusterResponseBroker{self}, h.settings.NodeID
 	resp.ClusterID = h.store.Catalog().ClusterID.String()
 	if req.IncludeClusterAuthorizedOperations {
 		resp.ClusterAuthorizedOperations = clusterOperations

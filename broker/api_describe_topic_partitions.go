@@ -57,7 +57,7 @@ func (h *handlers) describeTopicPartitions(_ context.Context, r *wire.Request, r
 			from = min(cursor.Partition, topic.Partitions)
 		}
 		below := min(from+room, topic.Partitions)
-		resp.Topics, room = append(resp.Topics, pageOf(h.describeTopic(topic.Topic), from, below)), room-(below-from)
+		resp.Topics, room = append(resp.Topics, pageOf(h.describeTopic(h.cluster.View(), topic.Topic), from, below)), room-(below-from)
 		if below < topic.Partitions {
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: below}
 			break

@@ -1,11 +1,14 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/cluster"
+	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/wire"
 )
 
@@ -22,36 +25,59 @@ func (h *handlers) findCoordinator(ctx context.Context, r *wire.Request, req *km
 	if err := checkGroups(len(req.CoordinatorKeys)); err != nil {
 		return wire.Reply{}, err
 	}
-	// One broker coordinates every key, so all get one answer.
-	found := kmsg.FindCoordinatorResponseCoordinator{NodeID: h.settings.NodeID, Host: h.self.host, Port: h.self.port}
-	if err := h.prepareCoordinator(ctx, req.CoordinatorType); err != nil {
-		found = kmsg.FindCoordinatorResponseCoordinator{NodeID: -1, Port: -1}
-		found.ErrorCode, found.ErrorMessage = h.explain(r, err)
+	var unprepared error // the internal topic is tried for once
+	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
+		var m *cluster.Member
+		err := unprepared
+		if err == nil {
+			if m, unprepared = h.coordinatorOf(ctx, req.CoordinatorType, key); m != nil {
+				return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: m.Node, Host: m.Host, Port: m.Port}
+			}
+			err = cmp.Or(unprepared, errNoCoordinator)
+		}
+		failed := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
+		failed.ErrorCode, failed.ErrorMessage = h.explain(r, err)
+		return failed
 	}
 
 	resp := kmsg.NewPtrFindCoordinatorResponse()
 	if req.Version < firstFindWithBatch {
+		found := find(req.CoordinatorKey)
 		resp.NodeID, resp.Host, resp.Port = found.NodeID, found.Host, found.Port
 		resp.ErrorCode, resp.ErrorMessage = found.ErrorCode, found.ErrorMessage
 	}
 	for _, key := range req.CoordinatorKeys {
-		found.Key = key
-		resp.Coordinators = append(resp.Coordinators, found)
+		resp.Coordinators = append(resp.Coordinators, find(key))
 	}
 	return wire.Reply{Body: resp}, nil
 }
 
-func (h *handlers) prepareCoordinator(ctx context.Context, kind int8) (err error) {
+var errNoCoordinator = refuse(kerr.CoordinatorNotAvailable, "the coordinator is moving to another broker")
+
+// coordinatorOf returns the broker that has a key's machine, or nil while none has.
+func (h *handlers) coordinatorOf(ctx context.Context, kind int8, key string) (m *cluster.Member, err error) {
 	switch kind {
 	case groupCoordinator:
-		_, err = h.groups.Host(ctx, "")
+		m, err = findCoordinator(ctx, h.cluster, h.groups.Topic, key)
 	case transactionCoordinator:
-		_, err = h.transactions.Host(ctx, "")
+		m, err = findCoordinator(ctx, h.cluster, h.transactions.Topic, key)
 	default:
-		return refuse(kerr.InvalidRequest, "the key type is %d; use 0 for a group or 1 for a transaction", kind)
+		return nil, refuse(kerr.InvalidRequest, "the key type is %d; use 0 for a group or 1 for a transaction", kind)
 	}
 	if err != nil {
 		h.warn("cannot start a coordinator", "error", err)
 	}
-	return err
+	return m, err
+}
+
+func findCoordinator[M statelog.Machine](ctx context.Context, c *cluster.Cluster, topic *statelog.Topic[M], key string) (*cluster.Member, error) {
+	host, err := topic.Host(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	view := c.View()
+	if c.Alone() {
+		return view[0], nil // which can say what is wrong, if anything is
+	}
+	return view.Member(c.Leader(view, topic.ID(), host.Partition()).Node), nil
 }

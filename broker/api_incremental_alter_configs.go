@@ -35,7 +35,9 @@ func (h *handlers) incrementalAlterConfigs(ctx context.Context, r *wire.Request,
 	}
 	for _, a := range req.Resources {
 		resource, err := configResource{a.ResourceType, a.ResourceName}, errRepeatedResource
-		if named[resource] == 1 {
+		if named[resource] == 1 && liftsThrottles(a) {
+			err = nil
+		} else if named[resource] == 1 {
 			err = h.configure(ctx, resource, req.ValidateOnly, func(configs map[string]string) error {
 				return applyChanges(h.settings.TopicDefaults, configs, a.Configs)
 			})
@@ -45,6 +47,15 @@ func (h *handlers) incrementalAlterConfigs(ctx context.Context, r *wire.Request,
 		resp.Resources = append(resp.Resources, result)
 	}
 	return wire.Reply{Body: resp}, nil
+}
+
+// liftsThrottles reports whether a change only deletes a broker's limits on copying
+// partitions, as kafka-reassign-partitions does when it is done. There are none.
+func liftsThrottles(a alteredResource) bool {
+	throttles := []string{"leader.replication.throttled.rate", "follower.replication.throttled.rate", "replica.alter.log.dirs.io.max.bytes.per.second"}
+	return a.ResourceType == kmsg.ConfigResourceTypeBroker && len(a.Configs) > 0 && !slices.ContainsFunc(a.Configs, func(c alteredConfig) bool {
+		return c.Op != kmsg.IncrementalAlterConfigOpDelete || !slices.Contains(throttles, c.Name)
+	})
 }
 
 func applyChanges(defaults topicconfig.Defaults, configs map[string]string, changes []alteredConfig) error {

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/catalog"
 )
@@ -27,22 +28,21 @@ const (
 )
 
 func (h *handlers) metadata(ctx context.Context, r *wire.Request, req *kmsg.MetadataRequest) (wire.Reply, error) {
-	snapshot := h.store.Catalog()
-	self := kmsg.MetadataResponseBroker{NodeID: h.settings.NodeID, Host: h.self.host, Port: h.self.port}
-	if h.settings.Rack != "" {
-		self.Rack = &h.settings.Rack
-	}
+	snapshot, view := h.store.Catalog(), h.cluster.View()
 	resp := kmsg.NewPtrMetadataResponse()
-	resp.Brokers, resp.ControllerID = []kmsg.MetadataResponseBroker{self}, h.settings.NodeID
 	resp.ClusterID = new(snapshot.ClusterID.String())
 
 	// Version 0 has no null, and asks for all topics with an empty list.
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 		for _, t := range snapshot.All() {
-			resp.Topics = append(resp.Topics, h.describeTopic(t))
+			resp.Topics = append(resp.Topics, h.describeTopic(view, t))
 		}
 	} else {
-		resp.Topics = h.describeAsked(ctx, r, req)
+		resp.Topics, view = h.describeAsked(ctx, r, req)
+	}
+	resp.ControllerID = view.Controller()
+	for _, m := range view.Brokers() {
+		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: m.Node, Host: m.Host, Port: m.Port, Rack: rackOf(m)})
 	}
 
 	if req.IncludeClusterAuthorizedOperations {
@@ -56,12 +56,14 @@ func (h *handlers) metadata(ctx context.Context, r *wire.Request, req *kmsg.Meta
 	return wire.Reply{Body: resp}, nil
 }
 
-// describeAsked describes each topic of req once, however often it is named.
-func (h *handlers) describeAsked(ctx context.Context, r *wire.Request, req *kmsg.MetadataRequest) (topics []kmsg.MetadataResponseTopic) {
+// describeAsked describes each topic of req once, however often it is named. It
+// returns the view that it went by, which is from after any were created.
+func (h *handlers) describeAsked(ctx context.Context, r *wire.Request, req *kmsg.MetadataRequest) (topics []kmsg.MetadataResponseTopic, view cluster.View) {
 	ctx, cancel := context.WithTimeout(ctx, autoCreateTime)
 	defer cancel()
 	create := h.settings.AutoCreateTopics && (req.Version < 4 || req.AllowAutoTopicCreation)
 
+	var found []topicRef
 	for asked := range distinct(req.Topics, func(t kmsg.MetadataRequestTopic) topicKey { return keyOf(t.Topic, t.TopicID) }) {
 		key := keyOf(asked.Topic, asked.TopicID)
 		topic := h.topicByKey(key)
@@ -72,15 +74,17 @@ func (h *handlers) describeAsked(ctx context.Context, r *wire.Request, req *kmsg
 				topic = h.autoCreate(ctx, key.name)
 			}
 		}
-		if topic.err == nil {
-			topics = append(topics, h.describeTopic(topic.Topic))
-			continue
-		}
 		failed := kmsg.NewMetadataResponseTopic()
 		failed.Topic, failed.TopicID, failed.ErrorCode = asked.Topic, asked.TopicID, h.code(r, topic.err)
-		topics = append(topics, failed)
+		topics, found = append(topics, failed), append(found, topic)
 	}
-	return topics
+	view = h.cluster.View()
+	for i, topic := range found {
+		if topic.err == nil {
+			topics[i] = h.describeTopic(view, topic.Topic)
+		}
+	}
+	return topics, view
 }
 
 func (h *handlers) autoCreate(ctx context.Context, name string) topicRef {
@@ -99,20 +103,33 @@ func (h *handlers) autoCreate(ctx context.Context, name string) topicRef {
 	return h.topicByName(name)
 }
 
-func (h *handlers) describeTopic(t *catalog.Topic) kmsg.MetadataResponseTopic {
-	self := []int32{h.settings.NodeID}
+// describeTopic lists every live replica as in sync: any can take over a journaled
+// partition with no loss.
+func (h *handlers) describeTopic(view cluster.View, t *catalog.Topic) kmsg.MetadataResponseTopic {
 	topic := kmsg.NewMetadataResponseTopic()
 	topic.Topic, topic.TopicID, topic.IsInternal = &t.Name, t.ID, reserved(t.Name)
 	topic.Partitions = make([]kmsg.MetadataResponseTopicPartition, t.Partitions)
 	for i := range t.Partitions {
-		p := &topic.Partitions[i]
+		p, leader := &topic.Partitions[i], h.cluster.Leader(view, t.ID, i)
 		p.Default()
-		p.Partition, p.Replicas = i, self
-		if l, err := h.store.Log(t.ID, i); err == nil {
-			p.Leader, p.LeaderEpoch, p.ISR = h.settings.NodeID, l.Epoch(), self
-		} else {
-			p.Leader, p.ErrorCode, p.OfflineReplicas = -1, kerr.LeaderNotAvailable.Code, self
+		p.Partition, p.Leader, p.LeaderEpoch, p.Replicas = i, leader.Node, leader.Epoch, h.cluster.Replicas(view, t, i, leader)
+		if leader == cluster.NoLeader {
+			p.ErrorCode = kerr.LeaderNotAvailable.Code
+		}
+		for _, node := range p.Replicas {
+			if m := view.Member(node); m == nil || m.Phase == cluster.Joining || leader == cluster.NoLeader && len(p.Replicas) == 1 {
+				p.OfflineReplicas = append(p.OfflineReplicas, node)
+			} else {
+				p.ISR = append(p.ISR, node)
+			}
 		}
 	}
 	return topic
+}
+
+func rackOf(m *cluster.Member) *string {
+	if m.Rack == "" {
+		return nil
+	}
+	return &m.Rack
 }

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -34,13 +33,13 @@ const (
 // the connection's next request can share that.
 func (h *handlers) produce(ctx context.Context, r *wire.Request, req *kmsg.ProduceRequest) (wire.Reply, error) {
 	limit := timeout(req.TimeoutMillis)
-	acks := &acks{handlers: h, request: r, deadline: time.Now().Add(limit)}
+	resp := kmsg.NewPtrProduceResponse()
+	acks := &acks{handlers: h, request: r, response: resp, deadline: time.Now().Add(limit)}
 	// Half, so that the client is still listening when it is told of a full disk.
 	ctx, cancel := context.WithTimeout(ctx, limit/2)
 	defer cancel()
 
 	var failure error
-	resp := kmsg.NewPtrProduceResponse()
 	resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	for i, t := range req.Topics {
 		topic := h.topicByName(t.Topic)
@@ -53,12 +52,12 @@ func (h *handlers) produce(ctx context.Context, r *wire.Request, req *kmsg.Produ
 			appended, err := h.appendBatch(ctx, req, topic, p, result)
 			switch {
 			case err != nil:
-				h.failProduce(r, result, err)
+				acks.fail(topic.Topic, result, err)
 				if failure == nil {
 					failure = fmt.Errorf("%.249s-%d: %w", t.Topic, p.Partition, err)
 				}
 			case req.Acks == acksAll:
-				acks.waiting = append(acks.waiting, ack{appended, result})
+				acks.waiting = append(acks.waiting, ack{topic.Topic, appended, result})
 			}
 		}
 	}
@@ -81,6 +80,9 @@ func (h *handlers) appendBatch(ctx context.Context, req *kmsg.ProduceRequest, to
 	if reserved(topic.Name) {
 		return tiering.Appended{}, refuse(kerr.InvalidTopicException, "only the broker writes to %s", topic.Name)
 	}
+	if l.Cut() {
+		return tiering.Appended{}, fmt.Errorf("%w for writes: %s has lost records with a disk, and its coordinators are being told", tiering.ErrUnavailable, l.Name())
+	}
 	var appended tiering.Appended
 	if req.Acks == acksAll || req.TransactionID != nil {
 		appended, err = l.AppendVerified(ctx, p.Records, h.verifier(req.TransactionID, l))
@@ -100,7 +102,7 @@ func (h *handlers) verifier(id *string, l *tiering.Log) tiering.Verifier {
 		return nil
 	}
 	return func(ctx context.Context, producerID int64, epoch int16) error {
-		return h.transactions.verify(ctx, *id, txn.Producer{ID: producerID, Epoch: epoch}, txn.Partition{Topic: l.Topic().Name, Number: l.Partition()})
+		return h.transactions.verify(ctx, *id, txn.Producer{ID: producerID, Epoch: epoch}, l)
 	}
 }
 
@@ -118,49 +120,4 @@ func checkProduce(req *kmsg.ProduceRequest, raw []byte) error {
 		return refuse(kerr.TransactionalIDAuthorizationFailed, "the batch is transactional, and the request has no transactional id")
 	}
 	return nil
-}
-
-func (h *handlers) failProduce(r *wire.Request, result *kmsg.ProduceResponseTopicPartition, err error) {
-	result.BaseOffset, result.LogAppendTime = -1, -1
-	result.ErrorCode, result.ErrorMessage = h.explain(r, err)
-	if bad, ok := errors.AsType[*record.RecordError](err); ok {
-		result.ErrorRecords = []kmsg.ProduceResponseTopicPartitionErrorRecord{{RelativeOffset: int32(bad.Index), ErrorMessage: message(bad.Err)}}
-	}
-}
-
-// acks holds a response back until its batches are durable.
-type acks struct {
-	handlers *handlers
-	request  *wire.Request
-	deadline time.Time
-	waiting  []ack
-}
-
-type ack struct {
-	appended tiering.Appended
-	result   *kmsg.ProduceResponseTopicPartition
-}
-
-func (a *acks) Ready() bool {
-	for _, w := range a.waiting {
-		select {
-		case <-w.appended.Done():
-		default:
-			return false
-		}
-	}
-	return true
-}
-
-func (a *acks) Finish(ctx context.Context) {
-	if !a.Ready() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, a.deadline)
-		defer cancel()
-	}
-	for _, w := range a.waiting {
-		if err := w.appended.Wait(ctx); err != nil {
-			a.handlers.failProduce(a.request, w.result, err)
-		}
-	}
 }

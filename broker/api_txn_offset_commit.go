@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firnlog/firn/broker/internal/group"
@@ -38,20 +39,23 @@ func (h *handlers) stageOffsets(ctx context.Context, req *kmsg.TxnOffsetCommitRe
 	if err != nil {
 		return nil, err
 	}
-	verify := func(ctx context.Context) error {
-		producer := txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
-		return h.transactions.verify(ctx, req.TransactionalID, producer, txn.Partition{Topic: offsetsTopic, Number: host.Partition()})
-	}
-	// The first check does any waiting for the transaction's coordinator, which
-	// inside the turn would hold up other groups. The second is the one that
-	// counts: the marker needs a turn too, so it cannot come before the offsets.
-	if err := verify(ctx); err != nil {
+	l, err := host.Log()
+	if err != nil {
 		return nil, err
 	}
-	impatient, cancel := context.WithCancel(ctx)
-	cancel()
+	// The wait for the transaction's coordinator is outside the turn, where it would
+	// hold up other groups. Its answer holds unless a marker has had a turn since.
+	since := l.Next()
+	if err := h.transactions.verify(ctx, req.TransactionalID, txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, l); err != nil {
+		return nil, err
+	}
 	err = h.groups.do(ctx, req.Group, func(m *group.Machine, t *statelog.Turn) {
-		if verdict = verify(impatient); verdict == nil {
+		switch {
+		case t.Epoch != l.Epoch():
+			verdict = kerr.CoordinatorLoadInProgress
+		case l.EndedSince(req.ProducerID, since):
+			verdict = errNotInTransaction(req.ProducerID)
+		default:
 			results = m.Stage(t, commit, req.ProducerID, req.ProducerEpoch)
 		}
 	})

@@ -60,16 +60,14 @@ func (h *handlers) writeMarker(ctx context.Context, m kmsg.WriteTxnMarkersReques
 		return slices.Repeat([]error{kerr.TransactionCoordinatorFenced}, len(partitions))
 	}
 	marker := record.Marker{ProducerID: m.ProducerID, ProducerEpoch: m.ProducerEpoch, Commit: m.Committed, CoordinatorEpoch: m.CoordinatorEpoch}
-	return markerWriter{h.store, h.groups}.send(ctx, marker, partitions)
+	return h.transactions.send(ctx, marker, partitions)
 }
 
 // coordinatorEpoch returns the highest that a coordinator of transactions has.
 func (h *handlers) coordinatorEpoch() (epoch int32) {
-	topic := h.topicByName(transactionsTopic)
+	topic, view := h.topicByName(transactionsTopic), h.cluster.View()
 	for partition := int32(0); topic.err == nil && partition < topic.Partitions; partition++ {
-		if l, err := h.store.Log(topic.ID, partition); err == nil {
-			epoch = max(epoch, l.Epoch())
-		}
+		epoch = max(epoch, h.cluster.Leader(view, topic.ID, partition).Epoch)
 	}
 	return epoch
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,18 +57,23 @@ func openBucket(ctx context.Context, s *config.Settings, logger *slog.Logger, me
 // checkDataDir refuses a data directory that is locked or foreign, or whose
 // records belong in another bucket than the one that would be made inside it.
 func checkDataDir(s *config.Settings) error {
-	dir, err := localstore.OpenDir(vfs.OS, s.DataDir, localstore.Options{})
+	identity, err := readIdentity(nil, s.DataDir)
 	if err != nil {
 		return err
 	}
-	used := !dir.Identity().Cluster.IsZero()
-	if err := dir.Close(); err != nil {
-		return err
-	}
-	if used && s.Bucket == innerBucketURL(s.DataDir) {
+	if !identity.Cluster.IsZero() && s.Bucket == innerBucketURL(s.DataDir) {
 		if _, err := os.Stat(innerBucket(s.DataDir)); errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("data directory %s was used with a bucket that is not inside it; name that bucket with --bucket, or choose another --data-dir", s.DataDir)
 		}
 	}
 	return nil
+}
+
+// readIdentity refuses a data directory that is locked or foreign. disk may be nil.
+func readIdentity(disk vfs.FS, path string) (localstore.Identity, error) {
+	dir, err := localstore.OpenDir(cmp.Or(disk, vfs.OS), path, localstore.Options{})
+	if err != nil {
+		return localstore.Identity{}, err
+	}
+	return dir.Identity(), dir.Close()
 }

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"path/filepath"
+	"strings"
 
 	"github.com/firnlog/firn/broker/internal/config"
 	"github.com/firnlog/firn/internal/vfs"
@@ -34,6 +36,9 @@ type Config struct {
 	// TakeOver takes the bucket from a broker that did not stop cleanly, and so
 	// gives up the records that it had not uploaded.
 	TakeOver bool
+	// Etcd lists the URLs of etcd, and so makes this one broker of a cluster. Its
+	// other options are the settings that start with "etcd.".
+	Etcd []string
 
 	Settings map[string]string // broker settings, by Kafka's names and Firn's
 	Version  string            // reported in the metrics
@@ -46,7 +51,11 @@ type Config struct {
 
 // resolve lays the fields over the settings, and those over the defaults.
 func (c *Config) resolve() (*config.Settings, error) {
-	s, warnings, err := config.Parse(c.Settings)
+	values := map[string]string{}
+	if maps.Copy(values, c.Settings); len(c.Etcd) > 0 {
+		values["etcd.endpoints"] = strings.Join(c.Etcd, ",")
+	}
+	s, warnings, err := config.Parse(values)
 	if err != nil {
 		return nil, err
 	}

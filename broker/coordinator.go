@@ -2,16 +2,13 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"log/slog"
-	"math"
 
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/firnlog/firn/broker/internal/config"
 	"github.com/firnlog/firn/broker/internal/group"
 	"github.com/firnlog/firn/broker/internal/statelog"
-	"github.com/firnlog/firn/internal/uid"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -47,33 +44,6 @@ func (s *shard) step(t *statelog.Turn, fn func(*group.Machine, *statelog.Turn)) 
 
 func (s *shard) Start(t *statelog.Turn) { s.step(t, (*group.Machine).Start) }
 func (s *shard) Tick(t *statelog.Turn)  { s.step(t, (*group.Machine).Tick) }
-
-// followCatalog has the offsets of deleted topics removed without waiting for a request.
-func (c *coordinator) followCatalog() {
-	for _, host := range c.Hosts() {
-		host.Wake()
-	}
-}
-
-// afterTakeOver rewinds the offsets that point past what the bucket had, and
-// returns how many. It must come before any client.
-func (c *coordinator) afterTakeOver(ctx context.Context) (rewound int, err error) {
-	for _, host := range c.Hosts() {
-		err = errors.Join(err, host.Do(ctx, func(s *shard, t *statelog.Turn) {
-			s.step(t, func(m *group.Machine, t *statelog.Turn) { rewound += m.Rewind(t, s.end) })
-		}))
-	}
-	return rewound, err
-}
-
-// end returns a partition's end offset, or no limit if that is unknown.
-func (s *shard) end(topic uid.ID, partition int32) int64 {
-	l, err := s.store.Log(topic, partition)
-	if err != nil {
-		return math.MaxInt64
-	}
-	return l.Offsets().End
-}
 
 // do gives fn a turn on a group's machine. What fn found may be shown only if
 // there is no error.

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/catalog"
@@ -46,8 +47,11 @@ var codes = []struct {
 	code *kerr.Error
 }{
 	// These wrap the errors below, which a group's client would not retry.
+	{statelog.ErrElsewhere, kerr.NotCoordinator},
 	{statelog.ErrLoading, kerr.CoordinatorLoadInProgress},
 	{statelog.ErrUnavailable, kerr.CoordinatorNotAvailable},
+
+	{cluster.ErrUnreachable, kerr.NetworkException},
 
 	{catalog.ErrUnknownTopic, kerr.UnknownTopicOrPartition},
 	{catalog.ErrInvalidName, kerr.InvalidTopicException},
@@ -116,7 +120,7 @@ func kafkaError(key kmsg.Key, version int16, err error) *kerr.Error {
 		return kerr.RebalanceInProgress
 	case code == kerr.CoordinatorLoadInProgress && key == kmsg.TxnOffsetCommit && version < 2:
 		return kerr.CoordinatorNotAvailable
-	case (code == kerr.CoordinatorLoadInProgress || code == kerr.CoordinatorNotAvailable) && key == kmsg.Produce:
+	case (code == kerr.CoordinatorLoadInProgress || code == kerr.CoordinatorNotAvailable || code == kerr.NotCoordinator) && key == kmsg.Produce:
 		// A batch could not be verified. Every producer retries this code.
 		return kerr.NotEnoughReplicas
 	case code == kerr.ProducerFenced && !knows(producerFencedSince, key, version):

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/config"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/tiering"
@@ -32,21 +33,21 @@ const (
 // versions that it serves.
 type handlers struct {
 	store        *tiering.Store
+	cluster      *cluster.Cluster
 	groups       *coordinator
 	transactions *transactor
 	settings     *config.Settings
-	self         address
 	logger       *slog.Logger
 	warnings     *rate.Limiter // a client in a loop must not fill the log
 }
 
-func newHandlers(store *tiering.Store, groups *coordinator, transactions *transactor, settings *config.Settings, self address, logger *slog.Logger) *handlers {
-	return &handlers{store: store, groups: groups, transactions: transactions, settings: settings, self: self, logger: logger, warnings: rate.NewLimiter(1, 10)}
+func newHandlers(store *tiering.Store, c *cluster.Cluster, groups *coordinator, transactions *transactor, settings *config.Settings, logger *slog.Logger) *handlers {
+	return &handlers{store: store, cluster: c, groups: groups, transactions: transactions, settings: settings, logger: logger, warnings: rate.NewLimiter(1, 10)}
 }
 
 // apis lists all that is served.
 func (h *handlers) apis() []wire.API {
-	return withAPIVersions(slices.Concat(h.logAPIs(), h.groupAPIs(), h.transactionAPIs(), h.adminAPIs())...)
+	return withAPIVersions(slices.Concat(h.logAPIs(), h.groupAPIs(), h.transactionAPIs(), h.adminAPIs(), h.peerAPIs())...)
 }
 
 // logAPIs lists what producers and consumers need to reach a partition.

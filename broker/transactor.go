@@ -2,17 +2,14 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/config"
 	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/txn"
-	"github.com/firnlog/firn/internal/clock"
-	"github.com/firnlog/firn/internal/task"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -21,23 +18,20 @@ import (
 type transactor struct {
 	*statelog.Topic[*txnShard]
 	store    *tiering.Store
+	cluster  *cluster.Cluster
 	send     markerSender
 	reporter *txnReporter
 	couriers *couriers
-	orphans  *task.Task
 }
 
-func openTransactor(store *tiering.Store, send markerSender, s *config.Settings, logger *slog.Logger, meter metric.Meter) *transactor {
+func openTransactor(store *tiering.Store, peers *cluster.Cluster, send markerSender, s *config.Settings, logger *slog.Logger, meter metric.Meter) *transactor {
 	reporter, couriers := newTxnReporter(logger, meter), newCouriers(send, logger)
-	c := &transactor{store: store, send: send, reporter: reporter, couriers: couriers, Topic: statelog.Open(statelog.Config[*txnShard]{
+	c := &transactor{store: store, cluster: peers, send: send, reporter: reporter, couriers: couriers, Topic: statelog.Open(statelog.Config[*txnShard]{
 		Store: store, Name: transactionsTopic, Partitions: s.TransactionPartitions, Configs: internalConfigs(s.TransactionSegmentBytes),
 		NewMachine: func() *txnShard { return &txnShard{txn.New(s.Transactions), couriers, reporter} },
 		Timeout:    minTimeout, Logger: logger,
 	})}
-	couriers.start(c)
-	c.orphans = task.New(task.Logged(logger, "looking for orphaned transactions", func(ctx context.Context) (int64, error) {
-		return clock.Never, c.abortOrphans(ctx, false)
-	}))
+	verifyMethod.Handle(peers, c.verifyHere)
 	c.observe(meter, s.Transactions.MaxTimeoutMs)
 	return c
 }
@@ -45,7 +39,6 @@ func openTransactor(store *tiering.Store, send markerSender, s *config.Settings,
 // close lets the markers that are on their way arrive, until ctx ends. The next
 // start sends any that did not.
 func (c *transactor) close(ctx context.Context) {
-	c.orphans.Stop()
 	c.couriers.stop(ctx)
 	c.Close()
 }
@@ -103,9 +96,9 @@ func (c *transactor) read(ctx context.Context, id string, fn func(*txn.Machine) 
 	return host.Read(ctx, func(s *txnShard) int64 { return fn(s.Machine) })
 }
 
-// list returns every id, in no order.
+// list returns every id that this broker coordinates, in no order.
 func (c *transactor) list(ctx context.Context) (all []txn.Summary, err error) {
-	for _, host := range c.Hosts() {
+	for _, host := range c.Local() {
 		if err := host.Do(ctx, func(s *txnShard, _ *statelog.Turn) { all = append(all, s.List()...) }); err != nil {
 			return nil, err
 		}
@@ -116,19 +109,4 @@ func (c *transactor) list(ctx context.Context) (all []txn.Summary, err error) {
 func (c *transactor) add(ctx context.Context, id string, p txn.Producer, partitions []txn.Partition) error {
 	_, err := c.await(ctx, id, func(m *txn.Machine, t *statelog.Turn, caller statelog.Caller) { m.Add(t, caller, id, p, partitions) })
 	return err
-}
-
-// verify refuses a write to a partition that is not in its producer's open transaction.
-func (c *transactor) verify(ctx context.Context, id string, p txn.Producer, partition txn.Partition) (verdict error) {
-	err := c.read(ctx, id, func(m *txn.Machine) (restsOn int64) {
-		restsOn, verdict = m.Verify(id, p, partition)
-		return restsOn
-	})
-	switch {
-	case err != nil:
-		return err
-	case errors.Is(verdict, kerr.TransactionAbortable):
-		return refuse(kerr.TransactionAbortable, "producer %d has no open transaction that includes this partition", p.ID)
-	}
-	return verdict
 }

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 
@@ -16,7 +17,7 @@ import (
 // while it has markers to send.
 //
 // An id has one courier at most, even when its machine is loaded again, and only
-// that courier completes it. So no marker is in flight once the next transaction
+// that courier completes it. So no marker can take effect once the next transaction
 // can begin.
 type couriers struct {
 	send     markerSender
@@ -103,15 +104,29 @@ func (c *couriers) deliver(id string, e *errand) bool {
 		return restsOn
 	})
 	if err != nil || d == nil {
-		return err == nil
+		return err == nil || errors.Is(err, statelog.ErrElsewhere)
 	}
 	var backoff task.Backoff
 	for d.Partitions = c.attempt(d, e); len(d.Partitions) > 0; d.Partitions = c.attempt(d, e) {
-		if backoff.Wait(c.retrying) != nil {
+		if backoff.Wait(c.retrying) != nil || !c.stillDue(id, d) {
 			return false
 		}
 	}
-	return c.from.do(c.working, id, func(m *txn.Machine, t *statelog.Turn) { m.Complete(t, id) }) == nil
+	// The id may have been to another broker and back, and decided again.
+	return c.from.do(c.working, id, func(m *txn.Machine, t *statelog.Turn) {
+		if m.Epoch() == d.Marker.CoordinatorEpoch {
+			m.Complete(t, id)
+		}
+	}) == nil
+}
+
+// stillDue reports whether the coordinator that made a decision is still the id's.
+func (c *couriers) stillDue(id string, d *txn.Decision) (due bool) {
+	err := c.from.read(c.working, id, func(m *txn.Machine) int64 {
+		due = m.Epoch() == d.Marker.CoordinatorEpoch
+		return -1
+	})
+	return due && err == nil
 }
 
 // attempt returns the partitions that still need the marker.
@@ -119,7 +134,7 @@ func (c *couriers) attempt(d *txn.Decision, e *errand) (failing []txn.Partition)
 	for i, err := range c.send(c.working, d.Marker, d.Partitions) {
 		if p := d.Partitions[i]; err != nil && !needless(err) {
 			failing = append(failing, p)
-			if c.retrying.Err() == nil && c.warnings.Allow() {
+			if c.retrying.Err() == nil && !errors.Is(err, errLeaderless) && c.warnings.Allow() {
 				c.logger.Warn("a transaction's marker cannot be written yet", "producer", d.Marker.ProducerID, "topic", p.Topic, "partition", p.Number, "error", err)
 			}
 		}

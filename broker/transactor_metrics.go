@@ -57,7 +57,7 @@ func (r *txnReporter) report(events []txn.Event) {
 func (r *txnReporter) orphaned(o openTransaction) {
 	r.count(txn.Orphaned)
 	if r.lines.Allow() {
-		r.logger.Warn("aborted a transaction that no coordinator knows of", "partition", o.log.Name(), "producer", o.ID, "offset", o.TransactionStart)
+		r.logger.Warn("aborted a transaction that no coordinator knows of", "partition", fmt.Sprintf("%s-%d", o.Partition.Topic, o.Partition.Number), "producer", o.ID, "offset", o.TransactionStart)
 	}
 }
 

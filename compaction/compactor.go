@@ -226,7 +226,7 @@ func (c *Compactor) Compact(ctx context.Context, l *tiering.Log, progress func(P
 		result = j.result
 		result.BytesAfter, result.CleanOffset = m.Bytes(), m.Compaction.Clean
 		j.progress(Progress{stageDelete, 0, 1})
-		return l.Tidy(ctx)
+		return errors.Join(l.Tidy(ctx), l.PurgeJournal(ctx))
 	})
 	if err != nil {
 		return result, fmt.Errorf("compact %s: %w", l.Name(), err)

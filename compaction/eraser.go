@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -41,11 +42,13 @@ type Eraser struct {
 	compactor *Compactor
 	store     *tiering.Store
 	bucket    objectstore.Bucket
+	peers     Peers // nil if the broker runs alone
 	width     *semaphore.Weighted
 	resuming  *semaphore.Weighted // one at a time
 	closer    *task.Task          // ends erasures, and deletes selectors that none needs
 	// relistAt is the closer's: when any selectors that the last broker sent have landed.
 	relistAt int64
+	stale    atomic.Bool // a peer may have changed the erasures
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -54,8 +57,14 @@ type Eraser struct {
 	mu      sync.Mutex
 	pending map[string]*pending
 	workers map[partitionID]*eraseWorker
-	// strays are selectors whose request failed, with when to delete them for the last time.
-	strays map[string]int64
+	strays  map[string]stray
+}
+
+// A stray is selectors whose request has failed, or is still being accepted elsewhere.
+type stray struct {
+	last int64 // when to delete them for the last time
+	// listed says that they were found in the bucket, and not sent from here.
+	listed bool
 }
 
 type partitionID struct {
@@ -68,18 +77,16 @@ type pending struct {
 	id      string
 	receipt *register.Register[erasure.Receipt, *erasure.Receipt]
 	keys    *keySet // nil if they have been deleted
-	// quietAt is when a PUT of its keys that was given up can no longer land.
-	quietAt int64
 	// accepted is guarded by the eraser's lock.
 	accepted bool
 }
 
 // OpenEraser resumes the erasures that the bucket has. Call it before the store
-// takes writes, and Close it before the compactor.
-func OpenEraser(ctx context.Context, c *Compactor, store *tiering.Store, bucket objectstore.Bucket) (*Eraser, error) {
+// takes writes, and Close it before the compactor. peers is nil without a cluster.
+func OpenEraser(ctx context.Context, c *Compactor, store *tiering.Store, bucket objectstore.Bucket, peers Peers) (*Eraser, error) {
 	e := &Eraser{
-		compactor: c, store: store, bucket: bucket, width: semaphore.NewWeighted(erasingWidth), resuming: semaphore.NewWeighted(1),
-		pending: map[string]*pending{}, workers: map[partitionID]*eraseWorker{}, strays: map[string]int64{},
+		compactor: c, store: store, bucket: bucket, peers: peers, width: semaphore.NewWeighted(erasingWidth), resuming: semaphore.NewWeighted(1),
+		pending: map[string]*pending{}, workers: map[partitionID]*eraseWorker{}, strays: map[string]stray{},
 	}
 	e.relistAt = store.QuietAfter(clock.Now())
 	e.ctx, e.cancel = context.WithCancel(context.Background())
@@ -113,13 +120,8 @@ func (e *Eraser) Erase(ctx context.Context, r erasure.Request) (*erasure.Receipt
 	if err != nil {
 		return nil, err
 	}
-	for i := range receipt.Partitions {
-		// A partition that has stopped takes no writes until a restart gives it a
-		// cut-off. Any other could take some first.
-		part := &receipt.Partitions[i]
-		if _, part.Cutoff, err = e.cut(ctx, *part); err != nil && !errors.Is(err, tiering.ErrStopped) {
-			return nil, fmt.Errorf("nothing was erased; try again: %w", err)
-		}
+	if err := e.cutFirst(ctx, receipt.Partitions); err != nil {
+		return nil, fmt.Errorf("nothing was erased; try again: %w", err)
 	}
 	receipt.ID, receipt.State = erasure.NewID(receipt.RequestedAt), erasure.Pending
 	p := &pending{id: receipt.ID, keys: newKeySet(r.Selectors), receipt: register.New(e.bucket, erasure.Prefix+receipt.ID, receipt)}
@@ -143,6 +145,12 @@ func (e *Eraser) Erase(ctx context.Context, r erasure.Request) (*erasure.Receipt
 		return nil, err
 	}
 	return e.describe(p.receipt.Load()), nil
+}
+
+// Check says why a request would be refused before any work.
+func (e *Eraser) Check(r erasure.Request) error {
+	_, err := e.draft(r)
+	return err
 }
 
 // draft returns a receipt that lists every partition of the request's topics.
@@ -184,19 +192,24 @@ func (e *Eraser) admit(p *pending) error {
 
 // accept stores the selectors, and then the receipt, which makes them count.
 func (e *Eraser) accept(p *pending) error {
+	defer e.announce()
+	var quietAt int64
 	stored, err := p.keys.Encode()
 	if err == nil {
-		ctx := objectstore.WithDoubt(e.ctx, func() { p.quietAt = e.store.QuietAfter(clock.Now()) })
+		ctx := objectstore.WithDoubt(e.ctx, func() { quietAt = e.store.QuietAfter(clock.Now()) })
 		_, err = e.bucket.Put(ctx, selectorsKey(p.id), objectstore.Bytes(stored), objectstore.Condition{})
 	}
 	if err == nil {
-		err = p.receipt.Edit(e.ctx, func(*erasure.Receipt) error { return nil })
+		err = p.receipt.Edit(e.ctx, func(r *erasure.Receipt) error {
+			r.QuietAt = quietAt
+			return nil
+		})
 	}
 	if err != nil {
 		p.receipt.Close()
 		e.mu.Lock()
 		delete(e.pending, p.id)
-		e.strays[p.id] = e.store.QuietAfter(clock.Now())
+		e.strays[p.id] = stray{last: e.store.QuietAfter(clock.Now())}
 		e.mu.Unlock()
 		e.closer.Wake()
 		return fmt.Errorf("store the erasure: %w", err)
@@ -205,36 +218,16 @@ func (e *Eraser) accept(p *pending) error {
 	return nil
 }
 
-// cutAll commits a cut-off for each partition that has none and can be reached.
-func (e *Eraser) cutAll(ctx context.Context, p *pending) error {
-	partitions := p.receipt.Load().Partitions
-	cutoffs := make([]*erasure.Cutoff, len(partitions))
-	for i, part := range partitions {
-		if part.Cutoff == nil {
-			_, cutoffs[i], _ = e.cut(ctx, part) // its worker tries again, and says what is wrong
-		}
+func (e *Eraser) announce() {
+	if e.peers != nil {
+		e.peers.Announce()
 	}
-	return p.receipt.Edit(ctx, func(r *erasure.Receipt) error {
-		for i, cutoff := range cutoffs {
-			if r.Partitions[i].Cutoff == nil {
-				r.Partitions[i].Cutoff = cutoff
-			}
-		}
-		return nil
-	})
 }
 
-// cut returns a partition's log, and where that ends now.
-func (e *Eraser) cut(ctx context.Context, part erasure.Partition) (*tiering.Log, *erasure.Cutoff, error) {
-	var end int64
-	l, err := e.store.Log(part.TopicID, part.Partition)
-	if err == nil {
-		end, err = l.Sync(ctx)
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("%s-%d: %w", part.Topic, part.Partition, err)
-	}
-	return l, &erasure.Cutoff{Offset: end, Epoch: l.Epoch()}, nil
+// Refresh has the erasures read again soon, since a peer may have changed them.
+func (e *Eraser) Refresh() {
+	e.stale.Store(true)
+	e.closer.Wake()
 }
 
 // start hands a stored erasure's partitions to their workers.
@@ -268,7 +261,8 @@ func (e *Eraser) all() (list []*pending) {
 	return list
 }
 
-// DryRun counts what a request would erase now, and changes nothing.
+// DryRun counts what a request would erase now from this broker's partitions, and
+// changes nothing.
 func (e *Eraser) DryRun(ctx context.Context, r erasure.Request) (*erasure.Receipt, error) {
 	receipt, err := e.draft(r)
 	if err != nil {
@@ -279,7 +273,9 @@ func (e *Eraser) DryRun(ctx context.Context, r erasure.Request) (*erasure.Receip
 	for i := range receipt.Partitions {
 		part := &receipt.Partitions[i]
 		var l *tiering.Log
-		if l, part.Cutoff, err = e.cut(ctx, *part); err != nil {
+		if l, part.Cutoff, err = e.cut(ctx, *part); errors.Is(err, tiering.ErrNotOwner) {
+			continue
+		} else if err != nil {
 			return nil, err
 		}
 		t := &target{keySet: keys, cutoff: part.Cutoff.Offset}

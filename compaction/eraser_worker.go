@@ -24,6 +24,7 @@ type eraseWorker struct {
 	id       partitionID
 	name     string
 	assigned []*assignment
+	log      *tiering.Log // that the last attempt worked on
 	// undecided is an open transaction that has written one of the keys past its cut-off.
 	undecided *undecidedError
 
@@ -99,9 +100,14 @@ func (w *eraseWorker) attempt(ctx context.Context) error {
 	switch {
 	case errors.Is(err, tiering.ErrUnknownPartition):
 		waiting, err = w.awaitPurge(ctx)
+	case errors.Is(err, tiering.ErrNotOwner):
+		err = nil // it may yet come here
+	case errors.Is(err, tiering.ErrUnavailable) && w.peers != nil:
+		waiting, err = &erasure.Blocker{Kind: erasure.BlockedByAbsence, Detail: err.Error()}, nil
 	case err != nil:
 		blocker = &erasure.Blocker{Kind: "stopped", Detail: err.Error()}
 	default:
+		w.follow(l)
 		waiting, err = w.advance(ctx, l)
 		if found, ok := errors.AsType[*undecidedError](err); ok {
 			w.undecided, waiting, err = found, found.blocker(), nil
@@ -118,10 +124,25 @@ func (w *eraseWorker) attempt(ctx context.Context) error {
 	return err
 }
 
+// follow starts over on a partition that has been opened again, since it may have had
+// other owners meanwhile.
+func (w *eraseWorker) follow(l *tiering.Log) {
+	if w.log != l {
+		w.log, w.undecided = l, nil
+		for _, a := range w.assigned {
+			a.unpublished = false
+		}
+	}
+}
+
 func (w *eraseWorker) awaitPurge(ctx context.Context) (*erasure.Blocker, error) {
 	purged, err := w.store.Purged(w.id.topic)
 	if purged {
-		return nil, w.finish(ctx, w.assigned, 0)
+		holders, err := w.store.TopicHolders(ctx, w.id.topic)
+		if err != nil || len(holders.Awaited) > 0 {
+			return absence(holders), err
+		}
+		return nil, w.finish(ctx, w.assigned, 0, holders)
 	}
 	waiting := &erasure.Blocker{Kind: blockedByDeletion, Detail: "the topic has been deleted, and its objects are still to follow"}
 	if err != nil {
@@ -174,11 +195,23 @@ func (w *eraseWorker) advance(ctx context.Context, l *tiering.Log) (waiting *era
 	if len(quiet) == 0 {
 		return waiting, nil
 	}
+	// Before the scouring, which deletes what their journals have given up.
+	holders, err := l.Holders(ctx)
+	if err != nil || len(holders.Awaited) > 0 {
+		return absence(holders), err
+	}
 	w.report(Progress{stageDelete, 0, 1})
 	if err := l.Scour(ctx, end); err != nil {
 		return nil, err
 	}
-	return waiting, w.finish(ctx, quiet, tombstonesExpireBy(l.Config(), clock.Now()))
+	return waiting, w.finish(ctx, quiet, tombstonesExpireBy(l.Config(), clock.Now()), holders)
+}
+
+func absence(h tiering.Holders) *erasure.Blocker {
+	if len(h.Awaited) == 0 {
+		return nil
+	}
+	return &erasure.Blocker{Kind: erasure.BlockedByAbsence, Detail: fmt.Sprintf("node %d had the partition, and has not said that its copies are gone", h.Awaited[0].Node)}
 }
 
 func (w *eraseWorker) cutLate(ctx context.Context, a *assignment) error {
@@ -228,6 +261,9 @@ func (w *eraseWorker) unpublish(ctx context.Context, l *tiering.Log, ready []*as
 		if err := w.compactor.work(ctx, j, oldest, func() error { return j.erase(ctx, targets, counted) }); err != nil {
 			return err
 		}
+		if err := l.PurgeJournal(ctx); err != nil {
+			return err
+		}
 		for _, a := range ready {
 			a.unpublished, a.quietAt = true, l.QuietAt()
 		}
@@ -235,12 +271,21 @@ func (w *eraseWorker) unpublish(ctx context.Context, l *tiering.Log, ready []*as
 	})
 }
 
-func (w *eraseWorker) finish(ctx context.Context, gone []*assignment, tombstonesExpireBy int64) error {
+func (w *eraseWorker) finish(ctx context.Context, gone []*assignment, tombstonesExpireBy int64, holders tiering.Holders) error {
+	defer w.announce()
 	defer w.closer.Wake()
 	now := clock.Now()
 	for _, a := range gone {
 		err := a.receipt.Edit(ctx, func(r *erasure.Receipt) error {
 			p := &r.Partitions[a.index]
+			if p.GoneAt != 0 {
+				return register.ErrUnchanged
+			}
+			for _, i := range holders.WrittenOff {
+				if disk := (erasure.Disk{Node: i.Node, Dir: i.Dir}); !slices.Contains(r.WrittenOff, disk) {
+					r.WrittenOff = append(r.WrittenOff, disk)
+				}
+			}
 			if p.GoneAt, p.Counted = now, true; p.Matches > 0 {
 				p.TombstonesExpireBy = tombstonesExpireBy
 			}

@@ -25,12 +25,16 @@ const (
 	tidyTimeout    = 2 * time.Second
 )
 
+// ProbeKey names an object that holds no data. If it is still there an hour after
+// the given time, any Probe deletes it.
+func ProbeKey(now int64, id uid.ID) string { return fmt.Sprintf("%s%d-%s", ProbePrefix, now, id) }
+
 // Probe proves that the store enforces If-None-Match and If-Match on a key
 // that exists, without which two writers could both win. It works on a key of
 // its own, so any number of processes may run it at once, and it deletes that
 // key and those of processes that died probing.
 func Probe(ctx context.Context, b Bucket) error {
-	key := fmt.Sprintf("%s%d-%s", ProbePrefix, clock.Now(), uid.New())
+	key := ProbeKey(clock.Now(), uid.New())
 	var abandoned []string
 	var g errgroup.Group
 	g.Go(func() error { return probeConditions(ctx, b, key) })

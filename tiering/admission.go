@@ -73,7 +73,7 @@ func (a *admission) identify(ctx context.Context) error {
 	for _, b := range a.roster {
 		if slices.Contains(b.Retired, a.disk.ID) {
 			return fmt.Errorf("%w: another broker took %s over from %s, whose offsets may since have been used again; start with an empty --data-dir",
-				ErrReplaced, a.Bucket, a.DataDir)
+				ErrRetired, a.Bucket, a.DataDir)
 		}
 		for _, i := range append(slices.Clone(b.Awaited), b.Incarnation) {
 			if i.Dir == a.disk.ID {

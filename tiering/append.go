@@ -185,7 +185,7 @@ func (l *Log) append(ctx context.Context, b record.Batch, now int64, t terms) (A
 	}
 	earlier, resent, err := a.producers.Check(b)
 	if err == nil && t.verifiedAt != nil {
-		err = a.producers.CheckNotEnded(b, *t.verifiedAt)
+		err = a.producers.CheckNotEnded(b.ProducerID(), *t.verifiedAt)
 	}
 	if err == nil && t.quietSince != nil {
 		err = a.producers.CheckQuiet(b.ProducerID(), *t.quietSince)

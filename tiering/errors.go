@@ -21,6 +21,9 @@ var (
 	// cluster has fenced this one.
 	ErrReplaced = errors.New("this broker has been replaced")
 
+	// ErrRetired is the ErrReplaced of a data directory that can never be used again.
+	ErrRetired = fmt.Errorf("%w for good", ErrReplaced)
+
 	// ErrOutOfOrderSequence means that a batch does not follow its producer's last.
 	ErrOutOfOrderSequence = producers.ErrOutOfOrder
 	// ErrProducerFenced means that a producer has written with a later epoch.

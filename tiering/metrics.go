@@ -56,7 +56,7 @@ func newMetrics(m telemetry.Meter, s *Store) metrics {
 				if slot.stopped() != nil {
 					continue
 				}
-				if slot.log.awaitsHolder() {
+				if len(slot.log.AbsentHolders()) > 0 {
 					report(slot.name, "absent-broker")
 				}
 				if slot.log.journalErr() != nil {

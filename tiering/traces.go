@@ -108,15 +108,15 @@ func (l *Log) holders(r catalog.Roster) (h Holders) {
 	return h
 }
 
-// awaitsHolder reports whether a former owner is known to be waited for. It makes
+// AbsentHolders returns the former owners that are known to be waited for. It makes
 // no request, but has the records read again if they are old.
-func (l *Log) awaitsHolder() bool {
+func (l *Log) AbsentHolders() []catalog.Incarnation {
 	if len(l.manifest.Load().Traces) == 0 || !l.node.clustered() {
-		return false
+		return nil
 	}
 	latest := l.node.roster.latest.Load()
-	awaited := len(l.holders(latest.Roster).Awaited) > 0
-	if latest.began <= l.claimedAt || awaited && latest.began < clock.Now()-traceCheck.Milliseconds() {
+	awaited := l.holders(latest.Roster).Awaited
+	if latest.began <= l.claimedAt || len(awaited) > 0 && latest.began < clock.Now()-traceCheck.Milliseconds() {
 		l.node.roster.task.Wake()
 	}
 	return awaited

@@ -196,6 +196,13 @@ func (l *Log) CheckQuiet(producerID, since int64) error {
 	return l.appender.producers.CheckQuiet(producerID, since)
 }
 
+// EndedSince reports whether a producer has a marker at or past an offset.
+func (l *Log) EndedSince(producerID, since int64) bool {
+	l.appender.mu.Lock()
+	defer l.appender.mu.Unlock()
+	return l.appender.producers.CheckNotEnded(producerID, since) != nil
+}
+
 // CoordinatorEpoch returns the highest that a producer's markers have had, or -1.
 func (l *Log) CoordinatorEpoch(producerID int64) int32 {
 	l.appender.mu.Lock()

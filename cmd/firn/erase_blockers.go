@@ -20,6 +20,8 @@ var blockerAdvice = map[string]string{
 	"eviction":       "let the broker delete files in its data directory",
 	"repair":         "free or mend the disk of the data directory",
 	"stopped":        "mend what stopped the partition, and restart the broker",
+	"journal":        "let the broker write and delete under journal/ in the bucket",
+	"absent-broker":  "start that broker on its data directory; if the disk is gone for good, run 'firn erasures --write-off NODE'",
 	"compaction":     "mend what the error names; restore a damaged object, or delete the records through it",
 }
 

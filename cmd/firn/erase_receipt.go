@@ -47,6 +47,9 @@ func (v receiptView) print(w io.Writer, withKeys bool) error {
 		t.row("Done", moment(v.DoneAt))
 	}
 	t.row("Matches", totalMatches(v.Receipt))
+	for _, disk := range v.WrittenOff {
+		t.row("Written off", fmt.Sprintf("data directory %s of node %d, which may still have the records if it exists", disk.Dir, disk.Node))
+	}
 	t.row()
 	v.printPartitions(t)
 	t.row()

@@ -1,12 +1,9 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -32,6 +29,7 @@ SIGTERM or Ctrl-C uploads everything, releases the bucket and exits 0.
 A second signal stops at once, and leaves the rest on disk for the next start.`,
 		Example: `  firn serve
   firn serve --bucket s3://my-bucket/firn --data-dir /var/lib/firn
+  firn serve --bucket s3://my-bucket/firn --etcd http://etcd:2379 --node-id 2 --listen :9092
   firn serve --config server.properties -c cache.bytes=1GiB`,
 		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -53,12 +51,26 @@ A second signal stops at once, and leaves the rest on disk for the next start.`,
 	f.StringVar(&flags.Bucket, "bucket", "", "the bucket's `URL`: s3://NAME/PREFIX or file:///DIR (default: bucket in the data directory)")
 	f.StringVar(&flags.S3Endpoint, "s3-endpoint", "", s3EndpointUsage)
 	f.Int32Var(&flags.NodeID, "node-id", 1, "this broker's `ID`")
+	for _, o := range etcdOptions {
+		f.String(o.flag, o.fallback, o.usage)
+	}
 	f.BoolVar(&flags.TakeOver, "take-over", false, "take the bucket from a broker that did not stop cleanly, and lose what it had not uploaded")
 	f.StringVar(&flags.file, "config", "", "a properties `FILE` of settings, such as Kafka's server.properties")
 	f.VarP(&flags.settings, "set", "c", "a broker setting; may be repeated")
 	f.StringVar(&flags.logLevel, "log-level", "info", "the least `LEVEL` to log: debug, info, warn or error")
 	f.StringVar(&flags.logFormat, "log-format", "text", "the `FORMAT` of logs: text or json")
 	return cmd
+}
+
+// etcdOptions are the flags that stand for one setting each.
+var etcdOptions = []struct{ flag, setting, fallback, usage string }{
+	{"etcd", "etcd.endpoints", "", "join the cluster whose etcd is at `URL,URL`"},
+	{"etcd-prefix", "etcd.prefix", "/firn", "the `PREFIX` of the cluster's keys in etcd"},
+	{"etcd-ca", "etcd.ca.file", "", "the PEM `FILE` of certificates to trust for etcd"},
+	{"etcd-cert", "etcd.cert.file", "", "the PEM `FILE` of a certificate to show to etcd"},
+	{"etcd-key", "etcd.key.file", "", "the PEM `FILE` of that certificate's key"},
+	{"etcd-user", "etcd.user", "", "the `USER` for etcd"},
+	{"etcd-password-file", "etcd.password.file", "", "the `FILE` that holds that user's password"},
 }
 
 const s3EndpointUsage = "the `URL` of an S3 server other than AWS; implies path-style addressing"
@@ -101,6 +113,11 @@ func (s *serveFlags) resolve(flags *pflag.FlagSet) (broker.Config, error) {
 	if wins("s3-endpoint", "s3.endpoint") {
 		c.S3Endpoint = s.S3Endpoint
 	}
+	for _, o := range etcdOptions {
+		if wins(o.flag, o.setting) {
+			c.Settings[o.setting] = flags.Lookup(o.flag).Value.String()
+		}
+	}
 	if wins("node-id", "node.id", "broker.id") {
 		if c.NodeID = s.NodeID; c.NodeID == 0 { // which the field takes for unset
 			c.Settings["node.id"], c.Settings["broker.id"] = "0", "0"
@@ -123,53 +140,4 @@ func newLogger(w io.Writer, level, format string) (*slog.Logger, error) {
 	default:
 		return nil, fmt.Errorf("--log-format is %q; want text or json", format)
 	}
-}
-
-func serve(ctx context.Context, p *process, config broker.Config) error {
-	signals := make(chan os.Signal, 2)
-	p.catchSignals(signals)
-
-	running, stop := untilSignal(ctx, signals)
-	defer stop()
-	b, err := broker.Start(running, config)
-	if err != nil {
-		if running.Err() != nil {
-			return errors.New("stopped by a signal before the broker had started; nothing is lost")
-		}
-		return err
-	}
-	printOpening(p.stdout, b)
-	select {
-	case <-running.Done():
-		config.Logger.Info("stopping: uploading everything; signal again to stop at once")
-	case <-b.Done():
-	}
-	stop()
-
-	closing, abandon := untilSignal(context.WithoutCancel(ctx), signals)
-	defer abandon()
-	err = b.Close(closing)
-	switch {
-	case b.Err() != nil:
-		return fmt.Errorf("%w: another broker has taken %s; to serve it from here again, stop that one and use an empty --data-dir", b.Err(), b.BucketURL())
-	case err != nil && closing.Err() != nil:
-		return fmt.Errorf("stopped at once: %s may hold records that the bucket lacks; start again on that directory to upload them", b.DataDir())
-	}
-	return err
-}
-
-// untilSignal returns a context that the next signal ends. Once stop has
-// returned, no later signal is taken.
-func untilSignal(parent context.Context, signals <-chan os.Signal) (ctx context.Context, stop func()) {
-	ctx, cancel := context.WithCancel(parent)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		select {
-		case <-signals:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	return ctx, func() { cancel(); <-done }
 }

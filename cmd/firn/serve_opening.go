@@ -15,9 +15,12 @@ func printOpening(w io.Writer, b *broker.Broker) {
 		kafka += ", advertised as " + b.AdvertisedAddr()
 	}
 	lag := strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(b.UploadMaxLag().String())
-	loss := "the records that are not uploaded yet: the last " + lag + " (upload.max.lag.ms), or more if the bucket is down."
+	loss := "the records that are not uploaded yet: the last " + lag + " (upload.max.lag.ms), or more if the bucket is down.\nA topic with a replication factor of 2 or more would lose nothing."
 	if b.BucketIsLocal() {
 		loss = "everything: the bucket is a directory on this machine. To keep the log in S3, add --bucket s3://NAME/PREFIX."
+	}
+	if b.Clustered() {
+		kafka += fmt.Sprintf(", as node %d of a cluster", b.NodeID())
 	}
 	brokers := ""
 	if b.AdvertisedAddr() != defaultListen {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ type alteration struct {
 	topic      string
 	grow       bool
 	partitions int32
+	factor     int16 // 0 leaves it
 	configs    []kadm.AlterConfig
 }
 
@@ -31,12 +33,17 @@ func newTopicAlterCommand(p *process) *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "alter TOPIC",
-		Short: "Add partitions to a topic, or change its configs",
-		Long: `Add partitions to a topic, or change its configs. If any change is refused, none is made.
+		Short: "Add partitions to a topic, or change its configs or replication factor",
+		Long: `Add partitions to a topic, or change its configs or replication factor. If any change
+is refused, none is made.
 
 A config applies at once, to the records in the bucket too. More partitions
-change which one a key goes to, and records stay where they are.`,
+change which one a key goes to, and records stay where they are.
+
+With a replication factor of 2 or more, a record is acknowledged once it is in the
+bucket, on any number of brokers. Setting the factor also undoes any reassignment.`,
 		Example: `  firn topic alter events --partitions 12
+  firn topic alter orders --replication-factor 3
   firn topic alter users -c cleanup.policy=compact --delete-config retention.ms`,
 		Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -44,8 +51,11 @@ change which one a key goes to, and records stay where they are.`,
 			if a.configs, err = configChanges(set.over(nil), deleted); err != nil {
 				return err
 			}
-			if !a.grow && a.configs == nil {
-				return errors.New("there is nothing to change; give --partitions, --config or --delete-config")
+			if cmd.Flags().Changed("replication-factor") && a.factor < 1 {
+				return fmt.Errorf("--replication-factor is %d; give 1 or more", a.factor)
+			}
+			if !a.grow && a.configs == nil && a.factor == 0 {
+				return errors.New("there is nothing to change; give --partitions, --replication-factor, --config or --delete-config")
 			}
 			return flags.with(cmd.Context(), func(ctx context.Context, c *client) error {
 				if err := a.check(ctx, c); err != nil {
@@ -58,6 +68,7 @@ change which one a key goes to, and records stay where they are.`,
 	flags.addTo(cmd)
 	f := cmd.Flags()
 	f.Int32VarP(&a.partitions, "partitions", "p", 0, "grow to `N` partitions in all")
+	f.Int16VarP(&a.factor, "replication-factor", "r", 0, "make the replication factor `N`")
 	f.VarP(&set, "config", "c", "set a topic config, by Kafka's name; may be repeated")
 	annotate(f.Lookup("config"), variableKey, topicConfigVariable)
 	f.StringSliceVar(&deleted, "delete-config", nil, "put the config `NAME` back to its default; may be repeated")
@@ -116,6 +127,12 @@ func (a *alteration) apply(ctx context.Context, c *client, w io.Writer) error {
 			fmt.Fprintf(w, "Topic %s has %s=%s.\n", a.topic, change.Name, *change.Value)
 		}
 	}
+	if a.factor > 0 {
+		if err := a.setFactor(ctx, c); err != nil {
+			return fmt.Errorf("change the replication factor of topic %q: %w", a.topic, err)
+		}
+		fmt.Fprintf(w, "Topic %s has the replication factor %d.\n", a.topic, a.factor)
+	}
 	if !a.grow {
 		return nil
 	}
@@ -124,6 +141,23 @@ func (a *alteration) apply(ctx context.Context, c *client, w io.Writer) error {
 	}
 	fmt.Fprintf(w, "Topic %s has %s.\n", a.topic, count(a.partitions, "partition"))
 	return nil
+}
+
+// setFactor reassigns every partition to as many places, which it leaves to the broker to fill.
+func (a *alteration) setFactor(ctx context.Context, c *client) error {
+	topic, err := c.topic(ctx, a.topic, false)
+	if err != nil {
+		return err
+	}
+	var req kadm.AlterPartitionAssignmentsReq
+	for partition := range topic.Partitions {
+		req.Assign(a.topic, int32(partition), slices.Repeat([]int32{-1}, int(a.factor)))
+	}
+	all, err := c.admin.AlterPartitionAssignments(ctx, req)
+	for _, one := range all.Sorted() {
+		err = cmp.Or(err, refusal(one.Err, one.ErrMessage))
+	}
+	return err
 }
 
 func (a *alteration) configured(all kadm.AlterConfigsResponses, err error) error {

@@ -42,9 +42,21 @@ type Receipt struct {
 	Matches    []int64     `json:"matches"`
 	Partitions []Partition `json:"partitions"`
 
+	// WrittenOff lists the data directories of former owners that it did not wait
+	// for. Whatever is left of them may still have the records.
+	WrittenOff []Disk `json:"written_off,omitempty"`
+	// QuietAt is when a PUT of its keys that was given up can no longer land.
+	QuietAt int64 `json:"quiet_at,omitempty"`
+
 	// These are not stored. Blocker is one that belongs to no partition.
 	Warnings []string `json:"warnings,omitempty"`
 	Blocker  *Blocker `json:"blocker,omitempty"`
+}
+
+// A Disk is the data directory that a node had.
+type Disk struct {
+	Node int32  `json:"node"`
+	Dir  uid.ID `json:"dir"`
 }
 
 // A Partition is one partition's part of a receipt.
@@ -54,9 +66,11 @@ type Partition struct {
 	Partition int32  `json:"partition"`
 
 	// Cutoff is nil until the partition could be reached.
-	Cutoff  *Cutoff `json:"cutoff,omitempty"`
-	Counted bool    `json:"counted,omitempty"`
-	Matches int64   `json:"matches"`
+	Cutoff *Cutoff `json:"cutoff,omitempty"`
+	// LastEpoch is set if no broker served it then. The cut-off is where that epoch ends.
+	LastEpoch *int32 `json:"last_epoch,omitempty"`
+	Counted   bool   `json:"counted,omitempty"`
+	Matches   int64  `json:"matches"`
 	// GoneAt is when the last copy of the matches had been deleted.
 	GoneAt int64 `json:"gone_at,omitempty"`
 	// TombstonesExpireBy is when the tombstones, which hold the keys, will have
@@ -89,6 +103,9 @@ type Blocker struct {
 	Detail string `json:"detail"`
 }
 
+// BlockedByAbsence is the kind of a blocker that only another broker can lift.
+const BlockedByAbsence = "absent-broker"
+
 var idPattern = regexp.MustCompile(`^\d{8}-\d{6}-\d{3}-[0-9a-f]{8}$`)
 
 // NewID returns an id that sorts by time.
@@ -102,7 +119,7 @@ func IsID(s string) bool { return idPattern.MatchString(s) }
 // Clone implements register.Value.
 func (r *Receipt) Clone() *Receipt {
 	next := *r
-	next.Matches, next.Partitions = slices.Clone(r.Matches), slices.Clone(r.Partitions)
+	next.Matches, next.Partitions, next.WrittenOff = slices.Clone(r.Matches), slices.Clone(r.Partitions), slices.Clone(r.WrittenOff)
 	return &next
 }
 
@@ -117,6 +134,24 @@ func (r *Receipt) Check() error {
 // Gone reports whether every partition's matches have been deleted.
 func (r *Receipt) Gone() bool {
 	return !slices.ContainsFunc(r.Partitions, func(p Partition) bool { return p.GoneAt == 0 })
+}
+
+// Absorb adds the counts of a dry run of the same request on another broker. It
+// reports false unless the two have counted different ones of the same partitions.
+func (r *Receipt) Absorb(other *Receipt) bool {
+	apart := slices.EqualFunc(r.Partitions, other.Partitions, func(a, b Partition) bool { return a.TopicID == b.TopicID && (!a.Counted || !b.Counted) })
+	if !apart || len(r.Matches) != len(other.Matches) {
+		return false
+	}
+	for i, p := range other.Partitions {
+		if p.Counted {
+			r.Partitions[i] = p
+		}
+	}
+	for i, n := range other.Matches {
+		r.Matches[i] += n
+	}
+	return true
 }
 
 // Warn sets the warnings. A key that was mistyped matches nothing, and the

@@ -140,7 +140,7 @@ func (m *machine) open(p *process) (err error) {
 		},
 	})
 	if err == nil {
-		p.eraser, err = compaction.OpenEraser(p.ctx, p.compactor, p.store, p.bucket)
+		p.eraser, err = compaction.OpenEraser(p.ctx, p.compactor, p.store, p.bucket, nil)
 	}
 	return err
 }

@@ -51,7 +51,7 @@ func Serve(listener net.Listener, version string, logger *slog.Logger) (*Server,
 	mux.Handle("GET /readyz", s.gate.guard(func(_ *Backend, w http.ResponseWriter, r *http.Request) { ok(w, r) }))
 	mux.Handle("GET /metrics", m.handler)
 	mux.Handle(adminapi.CompactPattern, s.gate.guard((*Backend).compact))
-	s.routeErasures(mux)
+	s.routeJSON(mux)
 
 	// The port asks for no credentials, so a web page must not be able to use it.
 	sameOrigin := http.NewCrossOriginProtection()

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/compaction"
 	"github.com/firnlog/firn/internal/adminapi"
 	"github.com/firnlog/firn/internal/uid"
@@ -27,7 +28,7 @@ const (
 // compact streams the compaction of every partition of a topic. A client that
 // leaves, or stops reading, ends the work.
 func (b *Backend) compact(w http.ResponseWriter, r *http.Request) {
-	topic := b.Store.Catalog().Topic(r.PathValue("topic"))
+	topic := b.store.Catalog().Topic(r.PathValue("topic"))
 	if topic == nil {
 		fail(w, http.StatusNotFound, fmt.Sprintf("there is no topic %q", r.PathValue("topic")))
 		return
@@ -65,12 +66,31 @@ func (b *Backend) compact(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// compactPartition returns the partition's last event.
+const compactMethod cluster.Method[compacting, adminapi.CompactEvent] = "compact"
+
+type compacting struct {
+	Topic     uid.ID
+	Partition int32
+}
+
+// compactPartition returns the partition's last event. Another broker's has no others.
 func (b *Backend) compactPartition(ctx context.Context, topic uid.ID, partition int32, progress chan<- adminapi.CompactEvent) adminapi.CompactEvent {
+	leader := b.cluster.Leader(b.cluster.View(), topic, partition)
+	if leader == cluster.NoLeader || leader.Node == b.cluster.Node() {
+		return b.compactHere(ctx, topic, partition, progress)
+	}
+	event, err := compactMethod.Ask(ctx, b.cluster, leader.Node, compacting{topic, partition})
+	if err != nil {
+		return adminapi.CompactEvent{Partition: &partition, Error: err.Error()}
+	}
+	return event
+}
+
+func (b *Backend) compactHere(ctx context.Context, topic uid.ID, partition int32, progress chan<- adminapi.CompactEvent) adminapi.CompactEvent {
 	var result compaction.Result
-	l, err := b.Store.Log(topic, partition)
+	l, err := b.store.Log(topic, partition)
 	if err == nil && ctx.Err() == nil {
-		result, err = b.Compactor.Compact(ctx, l, func(p compaction.Progress) {
+		result, err = b.compactor.Compact(ctx, l, func(p compaction.Progress) {
 			select {
 			case progress <- adminapi.CompactEvent{Partition: &partition, Progress: &adminapi.Progress{Stage: p.Stage, Done: p.Done, Total: p.Total}}:
 			default:

@@ -42,7 +42,7 @@ func (b *Backend) readRequest(w http.ResponseWriter, r *http.Request) (erasure.R
 		return erasure.Request{}, err
 	}
 	for _, topic := range request.Topics {
-		if b.Internal(topic) {
+		if b.internal(topic) {
 			return erasure.Request{}, invalid("%s is an internal topic, which holds the broker's own state", topic)
 		}
 	}

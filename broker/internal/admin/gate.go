@@ -6,7 +6,9 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/compaction"
+	"github.com/firnlog/firn/internal/adminapi"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -15,13 +17,26 @@ var (
 	errStopping = errors.New("the broker is stopping")
 )
 
-// Backend is what the routes of the API work on.
+// Backend is what the routes of the API work on. Any broker takes any request, and
+// asks its peers about their partitions.
 type Backend struct {
-	Store     *tiering.Store
-	Compactor *compaction.Compactor
-	Eraser    *compaction.Eraser
-	// Internal reports whether a topic's name is reserved for the broker's own state.
-	Internal func(topic string) bool
+	store     *tiering.Store
+	cluster   *cluster.Cluster
+	compactor *compaction.Compactor
+	eraser    *compaction.Eraser
+	internal  func(topic string) bool
+}
+
+// NewBackend has a cluster answer its peers' admin questions too. internal reports
+// whether a topic's name is reserved for the broker's own state.
+func NewBackend(store *tiering.Store, c *cluster.Cluster, compactor *compaction.Compactor, eraser *compaction.Eraser, internal func(topic string) bool) *Backend {
+	b := &Backend{store, c, compactor, eraser, internal}
+	b.handleErasures()
+	compactMethod.Handle(c, func(ctx context.Context, q compacting) (adminapi.CompactEvent, error) {
+		return b.compactHere(ctx, q.Topic, q.Partition, nil), nil
+	})
+	statusMethod.Handle(c, b.ownStatus)
+	return b
 }
 
 // gate lets requests reach the backend only while the broker is ready.
@@ -58,7 +73,7 @@ func (g *gate) enter() error {
 	select {
 	case <-g.serving.Done():
 		return errStopping
-	case <-g.backend.Store.Replaced():
+	case <-g.backend.store.Replaced():
 		return tiering.ErrReplaced
 	default:
 		g.inside.Add(1)

@@ -12,20 +12,29 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/group"
 	"github.com/firnlog/firn/broker/internal/txn"
 	"github.com/firnlog/firn/internal/setting"
 	"github.com/firnlog/firn/internal/topicconfig"
 )
 
+// In a cluster, a topic is journaled unless it asks not to be.
+const defaultFactor, clusterFactor = "default.replication.factor", 3
+
 // Settings are a broker's effective settings.
 type Settings struct {
 	// These are empty, and NodeID is -1, unless they were set.
 	DataDir, Listen, Advertise, Admin, Bucket, S3Endpoint, Rack string
 	NodeID                                                      int32
+
+	Etcd                            cluster.Etcd
+	SessionTimeout, JournalInterval time.Duration
+	JournalBytes                    int64
 
 	NumPartitions                  int32
 	DefaultReplicationFactor       int16
@@ -70,6 +79,9 @@ func Parse(values map[string]string) (s *Settings, warnings []string, err error)
 		if err := s.apply(row, values); err != nil {
 			return nil, nil, err
 		}
+	}
+	if _, set := s.given[defaultFactor]; !set && len(s.Etcd.Endpoints) > 0 {
+		s.DefaultReplicationFactor, s.given[defaultFactor] = clusterFactor, setting.Value{Text: strconv.Itoa(clusterFactor), Int: clusterFactor}
 	}
 	if s.TopicDefaults, err = topicconfig.NewDefaults(values); err != nil {
 		return nil, nil, err

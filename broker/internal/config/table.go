@@ -68,15 +68,55 @@ var table = []row{
 		func(s *Settings, v setting.Value) { s.NodeID = int32(v.Int) },
 	}, {
 		"broker.rack", setting.String, "",
-		"The rack that is reported to clients.",
+		"The rack that is reported to clients. A cluster spreads each topic over racks.",
 		func(s *Settings, v setting.Value) { s.Rack = v.Text },
+	}, {
+		"etcd.endpoints", setting.List, "",
+		"The URLs of etcd, which make this broker one of a cluster. The flag is --etcd.",
+		func(s *Settings, v setting.Value) { s.Etcd.Endpoints = v.List },
+	}, {
+		"etcd.prefix", setting.String, "/firn",
+		"What the cluster's keys in etcd start with. The flag is --etcd-prefix.",
+		func(s *Settings, v setting.Value) { s.Etcd.Prefix = v.Text },
+	}, {
+		"etcd.ca.file", setting.String, "",
+		"The PEM certificates to trust for etcd, in place of the system's. The flag is --etcd-ca.",
+		func(s *Settings, v setting.Value) { s.Etcd.CAFile = v.Text },
+	}, {
+		"etcd.cert.file", setting.String, "",
+		"The PEM certificate to show to etcd. The flag is --etcd-cert.",
+		func(s *Settings, v setting.Value) { s.Etcd.CertFile = v.Text },
+	}, {
+		"etcd.key.file", setting.String, "",
+		"The PEM key of that certificate. The flag is --etcd-key.",
+		func(s *Settings, v setting.Value) { s.Etcd.KeyFile = v.Text },
+	}, {
+		"etcd.user", setting.String, "",
+		"The user for etcd. The flag is --etcd-user.",
+		func(s *Settings, v setting.Value) { s.Etcd.User = v.Text },
+	}, {
+		"etcd.password.file", setting.String, "",
+		"A file that holds that user's password. The flag is --etcd-password-file.",
+		func(s *Settings, v setting.Value) { s.Etcd.PasswordFile = v.Text },
+	}, {
+		"broker.session.timeout.ms", setting.IntBetween(1000, time.Hour.Milliseconds()), "5000",
+		"The lease in etcd, after which a silent broker is fenced. It is rounded up to whole seconds.",
+		func(s *Settings, v setting.Value) { s.SessionTimeout = duration(v) },
+	}, {
+		"journal.interval.ms", setting.IntBetween(0, time.Minute.Milliseconds()), "50",
+		"The least time between journal objects, unless one is full.",
+		func(s *Settings, v setting.Value) { s.JournalInterval = duration(v) },
+	}, {
+		"journal.max.bytes", setting.Size(1<<10, math.MaxInt64), "4GiB",
+		"The most that a broker's journal holds. Uploads are forced at three quarters of it.",
+		func(s *Settings, v setting.Value) { s.JournalBytes = v.Int },
 	}, {
 		"num.partitions", setting.IntBetween(1, catalog.MaxPartitions), "1",
 		"The partitions of a topic that is created without a number.",
 		func(s *Settings, v setting.Value) { s.NumPartitions = int32(v.Int) },
 	}, {
 		"default.replication.factor", setting.IntBetween(1, math.MaxInt16), "1",
-		"The replication factor of a topic that is created without one.",
+		"The replication factor of a topic that is created without one. In a cluster it is 3 unless set.",
 		func(s *Settings, v setting.Value) { s.DefaultReplicationFactor = int16(v.Int) },
 	}, {
 		"auto.create.topics.enable", setting.Bool, "true",

@@ -125,6 +125,15 @@ func (h *Host[M]) Await(ctx context.Context, fn func(M, *Turn, Caller)) (any, er
 // Partition returns the number of the host's partition.
 func (h *Host[M]) Partition() int32 { return h.partition }
 
+// Log returns the host's partition, if it is serving here.
+func (h *Host[M]) Log() (*tiering.Log, error) {
+	l, err := h.open()
+	if err != nil {
+		return nil, h.unavailable(err)
+	}
+	return l, nil
+}
+
 // Wake has the machine's Tick called soon, whether or not it is due.
 func (h *Host[M]) Wake() { h.task.Wake() }
 
@@ -281,5 +290,8 @@ func (h *Host[M]) setRun(r *run[M]) {
 }
 
 func (h *Host[M]) unavailable(cause error) error {
+	if errors.Is(cause, tiering.ErrNotOwner) {
+		return fmt.Errorf("%w: %w of %s", ErrUnavailable, ErrElsewhere, h.name)
+	}
 	return fmt.Errorf("%w: %s: %w", ErrUnavailable, h.name, cause)
 }

@@ -2,6 +2,7 @@ package statelog
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -10,11 +11,10 @@ import (
 	"github.com/firnlog/firn/tiering"
 )
 
-// startHost begins to load a machine from the log that open returns.
-func startHost[M Machine](name string, partition int32, open func() (*tiering.Log, error), newMachine func() M, timeout time.Duration, logger *slog.Logger) *Host[M] {
+// newHost returns a host that, once woken, loads a machine from the log that open returns.
+func newHost[M Machine](name string, partition int32, open func() (*tiering.Log, error), newMachine func() M, timeout time.Duration, logger *slog.Logger) *Host[M] {
 	h := &Host[M]{name: name, partition: partition, open: open, newMachine: newMachine, timeout: timeout, loaded: make(chan struct{})}
 	h.task = task.New(task.Logged(logger.With("partition", name), "coordinating", h.work))
-	h.task.Wake()
 	return h
 }
 
@@ -25,7 +25,7 @@ func (h *Host[M]) work(ctx context.Context) (int64, error) {
 	h.failure = nil
 	h.turns.Unlock()
 	switch {
-	case failure != nil:
+	case failure != nil && !errors.Is(failure, tiering.ErrUnavailable):
 		return 0, failure // to be logged, and to put a pause before the load
 	case r != nil:
 		return h.tick(ctx, r)
@@ -38,7 +38,9 @@ func (h *Host[M]) work(ctx context.Context) (int64, error) {
 		return 0, context.Cause(ctx)
 	}
 	r, err := h.load(ctx)
-	if err != nil {
+	if errors.Is(err, tiering.ErrUnavailable) {
+		return clock.Never, nil // Follow wakes it when the partition comes
+	} else if err != nil {
 		return 0, err
 	}
 	return h.tick(ctx, r)
@@ -50,7 +52,11 @@ func (h *Host[M]) load(ctx context.Context) (*run[M], error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &run[M]{machine: h.newMachine(), log: log, next: log.Offsets().End, parked: map[Caller]chan<- outcome{}}
+	next, err := log.Sync(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := &run[M]{machine: h.newMachine(), log: log, next: next, parked: map[Caller]chan<- outcome{}}
 	for b, err := range log.Batches(ctx, 0, r.next) {
 		if err == nil {
 			err = b.Verify()
@@ -90,6 +96,9 @@ func (h *Host[M]) tick(ctx context.Context, r *run[M]) (int64, error) {
 	// Nobody else may be waiting for what a timer stored.
 	if err == nil && last.Wait(ctx) != nil && ctx.Err() == nil {
 		err = h.settle(r, last)
+	}
+	if errors.Is(err, tiering.ErrUnavailable) {
+		return clock.Never, nil // the partition is moving, and the end of its run has woken the task
 	}
 	return due, err
 }

@@ -34,6 +34,8 @@ const (
 var (
 	// ErrLoading means that a turn was not taken, as its machine is not loaded yet.
 	ErrLoading = errors.New("the coordinator is loading")
+	// ErrElsewhere means that the machine runs on another broker.
+	ErrElsewhere = errors.New("this broker is not the coordinator")
 	// ErrUnavailable means that a turn may or may not have had its effect.
 	ErrUnavailable = errors.New("the coordinator is not available")
 )

@@ -12,6 +12,7 @@ import (
 
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/telemetry"
+	"github.com/firnlog/firn/internal/uid"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -68,6 +69,30 @@ func (t *Topic[M]) Hosts() []*Host[M] {
 	return nil
 }
 
+// ID returns the topic's id, once Host has succeeded.
+func (t *Topic[M]) ID() uid.ID { return t.config.Store.Catalog().Topic(t.config.Name).ID }
+
+// Local returns the hosts whose partitions are this broker's.
+func (t *Topic[M]) Local() (hosts []*Host[M]) {
+	for _, h := range t.Hosts() {
+		if _, err := h.open(); !errors.Is(err, tiering.ErrNotOwner) {
+			hosts = append(hosts, h)
+		}
+	}
+	return hosts
+}
+
+// Follow has the machines start and stop with their partitions, and gives each a tick.
+func (t *Topic[M]) Follow(ctx context.Context) error {
+	if t.Hosts() == nil && t.config.Store.Catalog().Topic(t.config.Name) != nil {
+		return t.create(ctx)
+	}
+	for _, h := range t.Hosts() {
+		h.Wake()
+	}
+	return nil
+}
+
 // Failing calls report with each partition whose last load or write has failed.
 func (t *Topic[M]) Failing(report func(partition string)) {
 	for _, h := range t.Hosts() {
@@ -105,9 +130,13 @@ func (t *Topic[M]) create(ctx context.Context) error {
 	case t.Hosts() != nil:
 		return nil
 	}
-	// An earlier attempt may have succeeded after its caller gave up.
-	if _, err := c.Store.CreateTopic(ctx, c.Name, c.Partitions, 1, c.Configs); err != nil && !errors.Is(err, catalog.ErrExists) {
-		return err
+	// Another broker may have made it, or an earlier attempt after its caller gave up.
+	if c.Store.Catalog().Topic(c.Name) == nil {
+		topic := catalog.NewTopic(c.Name, c.Partitions, 1, c.Configs)
+		topic.Internal = true
+		if err := c.Store.AddTopic(ctx, topic); err != nil && !errors.Is(err, catalog.ErrExists) {
+			return err
+		}
 	}
 	stored := c.Store.Catalog().Topic(c.Name)
 	if stored == nil {
@@ -122,9 +151,12 @@ func (t *Topic[M]) start(stored *catalog.Topic) {
 	hosts := make([]*Host[M], stored.Partitions)
 	for i := range stored.Partitions {
 		open := func() (*tiering.Log, error) { return c.Store.Log(stored.ID, i) }
-		hosts[i] = startHost(fmt.Sprintf("%s-%d", c.Name, i), i, open, c.NewMachine, c.Timeout, c.Logger)
+		hosts[i] = newHost(fmt.Sprintf("%s-%d", c.Name, i), i, open, c.NewMachine, c.Timeout, c.Logger)
 	}
 	t.hosts.Store(&hosts)
+	for _, h := range hosts {
+		h.Wake()
+	}
 }
 
 // partitionOf places a key by the magnitude of Java's String.hashCode.

@@ -104,6 +104,9 @@ func (m *Machine) Tick(t *statelog.Turn) {
 	}
 }
 
+// Epoch returns the coordinator's, which its markers carry.
+func (m *Machine) Epoch() int32 { return m.epoch }
+
 // Census returns the current counts.
 func (m *Machine) Census() Census { return m.census }
 

@@ -78,6 +78,9 @@ type Request struct {
 	reply         Reply
 }
 
+// Arrived returns when the request did.
+func (r *Request) Arrived() time.Time { return r.arrived }
+
 // WillWait makes the handler's context end if the peer hangs up. A handler
 // calls it before a wait that may be long; it costs a goroutine, which requests
 // that are answered at once are spared.

@@ -144,7 +144,7 @@ func (c *conn) readPrefix() (*Request, error) {
 		return nil, fmt.Errorf("%w: API %d (%s) is not supported", errProtocol, r.Key, r.Key.Name())
 	case !r.route.serves(r.Version) && r.route.Fallback == nil:
 		return nil, fmt.Errorf("%w: %s v%d is not supported, only v%d to v%d", errProtocol, r.Key.Name(), r.Version, r.route.Min, r.route.Max)
-	case r.Key != kmsg.Produce && size > maxControlBytes:
+	case r.Key != kmsg.Produce && r.Key != kmsg.Envelope && size > maxControlBytes:
 		return nil, fmt.Errorf("%w: %s of %d bytes is over the limit of %d", errProtocol, r.Key.Name(), size, maxControlBytes)
 	}
 	_, err = c.in.ahead.Discard(prefixBytes)

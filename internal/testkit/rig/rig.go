@@ -27,6 +27,7 @@ type Rig struct {
 	// Config and Compaction are read by Start. Without Compaction, no compactor runs.
 	Config     tiering.Config
 	Compaction *compaction.Config
+	Peers      compaction.Peers
 
 	Store     *tiering.Store
 	Compactor *compaction.Compactor
@@ -63,7 +64,7 @@ func (r *Rig) TryStart() (err error) {
 		c.Indexer, c.OnChange = r.Compactor.Index, r.Compactor.Wake
 	}
 	if r.Store, err = tiering.Open(r.Context(), c); err == nil && r.Compactor != nil {
-		r.Eraser, err = compaction.OpenEraser(r.Context(), r.Compactor, r.Store, r.Bucket)
+		r.Eraser, err = compaction.OpenEraser(r.Context(), r.Compactor, r.Store, r.Bucket, r.Peers)
 	}
 	if err != nil {
 		r.abandon()

@@ -92,7 +92,7 @@ func batch(p record.Producer, count int) record.Batch {
 func (p *partition) send(b record.Batch) string {
 	earlier, resent, err := p.table.Check(b)
 	if err == nil && p.asked != nil && !b.Control() {
-		err = p.table.CheckNotEnded(b, *p.asked)
+		err = p.table.CheckNotEnded(b.ProducerID(), *p.asked)
 	}
 	switch {
 	case errors.Is(err, producers.ErrCoordinatorFenced):

@@ -87,9 +87,9 @@ func (t *Table) InTransaction(b record.Batch) bool {
 	return p != nil && p.Open != nil && p.Epoch == b.ProducerEpoch()
 }
 
-// CheckNotEnded refuses b if its producer has a marker at or past an offset.
-func (t *Table) CheckNotEnded(b record.Batch, since int64) error {
-	if p := t.byID[b.ProducerID()]; p != nil && p.lastMarker >= since {
+// CheckNotEnded fails if a producer has a marker at or past an offset.
+func (t *Table) CheckNotEnded(id, since int64) error {
+	if p := t.byID[id]; p != nil && p.lastMarker >= since {
 		return fmt.Errorf("%w: the transaction of producer %d has just ended", ErrTransactionState, p.ID)
 	}
 	return nil

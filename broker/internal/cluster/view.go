@@ -1,0 +1,149 @@
+package cluster
+
+import (
+	"cmp"
+	"net"
+	"slices"
+	"strconv"
+
+	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/uid"
+)
+
+// A Phase says where a member is in its life.
+type Phase string
+
+// The phases, in order.
+const (
+	// Joining holds the node id while the broker opens its store.
+	Joining Phase = "joining"
+	Serving Phase = "serving"
+	// Leaving still serves, until its partitions have gone to others.
+	Leaving Phase = "leaving"
+)
+
+// A Member is what a broker says of itself in etcd, under its lease.
+type Member struct {
+	Node int32  `json:"node"`
+	Host string `json:"host"`
+	Port int32  `json:"port"`
+	Rack string `json:"rack,omitempty"`
+	// Run tells a broker's own key from that of another with the same node id.
+	Run   uid.ID `json:"run"`
+	Phase Phase  `json:"phase"`
+	// Ailing says that it cannot reach the bucket.
+	Ailing bool `json:"ailing,omitempty"`
+
+	// Prior is the node's incarnation before this broker's, and Incarnation its own
+	// once it has one.
+	Prior       int64 `json:"prior,omitempty"`
+	Incarnation int64 `json:"incarnation,omitempty"`
+	// Known is the revision of the catalog that it has, and Followed that of its logs.
+	Known    int64 `json:"known"`
+	Followed int64 `json:"followed"`
+	// News rises whenever it has changed something else that others should read.
+	News int64 `json:"news,omitempty"`
+	// Recovered has the last incarnation of each node that it has recovered.
+	Recovered map[int32]int64 `json:"recovered,omitempty"`
+	// Leads has the epoch of each partition that it serves.
+	Leads map[uid.ID]map[int32]int32 `json:"leads,omitempty"`
+
+	since int64 // etcd's revision when its key was created
+}
+
+// Address returns where clients and peers reach it.
+func (m *Member) Address() string { return net.JoinHostPort(m.Host, strconv.Itoa(int(m.Port))) }
+
+// fit reports whether it may be given partitions.
+func (m *Member) fit() bool { return m.Phase == Serving && !m.Ailing }
+
+// runs reports whether it is the broker of a record, and can go on.
+func (m *Member) runs(b *catalog.Broker) bool {
+	return m != nil && !m.Ailing && (m.Incarnation == b.Number || m.Incarnation == 0 && b.Number > m.Prior)
+}
+
+// A View is the members at one moment, by node id. It is immutable.
+type View []*Member
+
+func newView(members []*Member) View {
+	slices.SortFunc(members, func(a, b *Member) int { return cmp.Compare(a.Node, b.Node) })
+	return members
+}
+
+// Member returns the member with a node id, or nil.
+func (v View) Member(node int32) *Member {
+	if i := slices.IndexFunc(v, func(m *Member) bool { return m.Node == node }); i >= 0 {
+		return v[i]
+	}
+	return nil
+}
+
+// Brokers returns the members that serve Kafka requests.
+func (v View) Brokers() View {
+	return slices.DeleteFunc(slices.Clone(v), func(m *Member) bool { return m.Phase == Joining })
+}
+
+// Controller returns the winner of the election, or -1: the member whose key is
+// oldest, among the fit ones if there are any.
+func (v View) Controller() int32 {
+	brokers := v.Brokers()
+	if len(brokers) == 0 {
+		return -1
+	}
+	return slices.MinFunc(brokers, func(a, b *Member) int { return cmp.Or(before(a.fit(), b.fit()), cmp.Compare(a.since, b.since)) }).Node
+}
+
+// before orders what is true first.
+func before(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
+// A Leader is the broker that serves a partition.
+type Leader struct{ Node, Epoch int32 }
+
+// NoLeader stands for that of a partition that nobody serves.
+var NoLeader = Leader{-1, -1}
+
+// replicas returns the brokers that an operator chose for a partition, with first
+// among them, and then as many peers as its factor leaves room for, from other racks first.
+func (v View) replicas(t *catalog.Topic, partition, first int32) []int32 {
+	chosen := slices.DeleteFunc(slices.Clone(t.Replicas[partition]), func(node int32) bool { return node == catalog.NoOwner })
+	factor := max(t.Factor(partition), len(chosen))
+	if !slices.Contains(chosen, first) {
+		chosen = slices.Insert(chosen, 0, first)
+	}
+	for len(chosen) < factor {
+		var best *Member
+		var bestShared int
+		// Each partition goes round the members from another place.
+		for i := range v {
+			m := v[(i+int(partition)+int(t.ID[0]))%len(v)]
+			if !m.fit() || slices.Contains(chosen, m.Node) {
+				continue
+			}
+			if shared := v.inRack(m.Rack, chosen); best == nil || shared < bestShared {
+				best, bestShared = m, shared
+			}
+		}
+		if best == nil {
+			break
+		}
+		chosen = append(chosen, best.Node)
+	}
+	return chosen
+}
+
+func (v View) inRack(rack string, nodes []int32) (n int) {
+	for _, node := range nodes {
+		if m := v.Member(node); m != nil && m.Rack == rack {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,121 @@
+package broker
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/firnlog/firn/broker/internal/cluster"
+	"github.com/firnlog/firn/broker/internal/group"
+	"github.com/firnlog/firn/broker/internal/statelog"
+	"github.com/firnlog/firn/broker/internal/txn"
+	"github.com/firnlog/firn/internal/uid"
+	"github.com/firnlog/firn/tiering"
+)
+
+// A mender asks these of every broker. Each says which of the internal topic's
+// partitions it has spoken for.
+const (
+	rewindMethod  cluster.Method[[]logEnd, []int32]            = "rewind"
+	reclaimMethod cluster.Method[[]openTransaction, reclaimed] = "reclaim"
+)
+
+type logEnd struct {
+	Topic  uid.ID
+	Number int32
+	End    int64
+}
+
+// rewind lowers the offsets that point past some logs' ends.
+func (m *mender) rewind(ctx context.Context, logs []logEnd) (asked []int32, err error) {
+	ends := map[logEnd]int64{}
+	for _, l := range logs {
+		ends[logEnd{Topic: l.Topic, Number: l.Number}] = l.End
+	}
+	end := func(topic uid.ID, number int32) int64 {
+		if end, cut := ends[logEnd{Topic: topic, Number: number}]; cut {
+			return end
+		}
+		return math.MaxInt64
+	}
+	rewound := 0
+	for _, host := range m.groups.Local() {
+		failure := host.Do(ctx, func(s *shard, t *statelog.Turn) {
+			s.step(t, func(m *group.Machine, t *statelog.Turn) { rewound += m.Rewind(t, end) })
+		})
+		if failure != nil {
+			err = failure // the others are still worth it
+		} else {
+			asked = append(asked, host.Partition())
+		}
+	}
+	if rewound > 0 {
+		m.logger.Warn("groups had consumed records that were lost with a disk; their offsets are now at their partitions' ends", "offsets", rewound)
+	}
+	return asked, err
+}
+
+// openTransaction is one as its partition knows it.
+type openTransaction struct {
+	tiering.ProducerState
+	Partition txn.Partition
+	// Cut says that the partition may have lost its marker.
+	Cut bool
+}
+
+func openTransactions(logs []*tiering.Log) (open []openTransaction) {
+	for _, l := range logs {
+		for _, p := range l.Producers() {
+			if p.TransactionStart >= 0 {
+				open = append(open, openTransaction{p, txn.Partition{Topic: l.Topic().Name, Number: l.Partition()}, l.Cut()})
+			}
+		}
+	}
+	return open
+}
+
+// ended reports whether a transaction has got its marker since, as far as this broker can see.
+func (m *mender) ended(o openTransaction) bool {
+	topic := m.store.Catalog().Topic(o.Partition.Topic)
+	if topic == nil {
+		return false
+	}
+	l, err := m.store.Log(topic.ID, o.Partition.Number)
+	return err == nil && !slices.ContainsFunc(l.Producers(), func(p tiering.ProducerState) bool {
+		return p.ID == o.ID && p.TransactionStart == o.TransactionStart
+	})
+}
+
+type reclaimed struct {
+	Asked []int32
+	// Known has the positions of the transactions whose producers are coordinated here.
+	Known []int
+	// Pending says that some cannot be judged until their markers have arrived.
+	Pending bool
+}
+
+func (m *mender) reclaim(ctx context.Context, open []openTransaction) (r reclaimed, err error) {
+	byProducer := map[int64][]int{}
+	for i, o := range open {
+		byProducer[o.ID] = append(byProducer[o.ID], i)
+	}
+	for _, host := range m.transactions.Local() {
+		err := host.Do(ctx, func(s *txnShard, t *statelog.Turn) {
+			s.step(t, func(machine *txn.Machine, t *statelog.Turn) {
+				for _, summary := range machine.List() {
+					for _, i := range byProducer[summary.ProducerID] {
+						// Inside the turn, or a transaction that has just completed would look forgotten.
+						o := open[i]
+						settled := m.ended(o) || machine.Reclaim(t, summary.ID, txn.Producer{ID: o.ID, Epoch: o.Epoch}, o.Partition, o.Cut)
+						r.Known, r.Pending = append(r.Known, i), r.Pending || !settled
+					}
+				}
+			})
+		})
+		if err != nil {
+			return reclaimed{}, err
+		}
+		r.Asked = append(r.Asked, host.Partition())
+	}
+	return r, nil
+}

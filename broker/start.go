@@ -1,0 +1,152 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+
+	"github.com/firnlog/firn/broker/internal/admin"
+	"github.com/firnlog/firn/broker/internal/cluster"
+	"github.com/firnlog/firn/broker/internal/wire"
+	"github.com/firnlog/firn/compaction"
+	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/internal/task"
+	"github.com/firnlog/firn/internal/telemetry"
+	"github.com/firnlog/firn/objectstore"
+	"github.com/firnlog/firn/tiering"
+)
+
+// Start returns a broker that is serving Kafka requests. It binds both ports
+// before it touches the disk or the bucket. ctx bounds this call alone.
+func Start(ctx context.Context, c Config) (_ *Broker, err error) {
+	c.Logger = telemetry.Logger(c.Logger)
+	b := &Broker{}
+	if b.settings, err = c.resolve(); err != nil {
+		return nil, err
+	}
+	s := b.settings
+	// This comes first, so that no client waits at the port while etcd is away.
+	b.cluster, err = cluster.New(ctx, cluster.Config{
+		Etcd: s.Etcd, Node: s.NodeID, Rack: s.Rack, SessionTimeout: s.SessionTimeout, TopicDefaults: s.TopicDefaults, Logger: c.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			b.cluster.Close(ctx)
+		}
+	}()
+	ports, err := bind(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	b.cluster.Advertise(ports.advertised.host, ports.advertised.port)
+	if b.admin, err = admin.Serve(ports.admin, c.Version, c.Logger); err != nil {
+		ports.close()
+		return nil, err
+	}
+	if err := b.openStore(ctx, c); err != nil {
+		b.admin.Close()
+		ports.close()
+		return nil, err
+	}
+	b.coordinate(c.Logger)
+	b.serve(ctx, ports.kafka, c.Logger)
+	return b, nil
+}
+
+// join returns the bucket, once the cluster has admitted this broker.
+func (b *Broker) join(ctx context.Context, c Config) (bucket objectstore.Bucket, err error) {
+	if bucket = c.bucket; bucket == nil {
+		if bucket, err = openBucket(ctx, b.settings, c.Logger, b.admin.Meter()); err != nil {
+			return nil, err
+		}
+	}
+	if b.cluster.Alone() {
+		return bucket, nil
+	}
+	identity, err := readIdentity(c.fs, b.settings.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	return bucket, b.cluster.Join(ctx, bucket, identity.Cluster)
+}
+
+func (b *Broker) openStore(ctx context.Context, c Config) error {
+	bucket, err := b.join(ctx, c)
+	if err != nil {
+		return err
+	}
+	s, meter := b.settings, b.admin.Meter()
+	b.compactor = compaction.New(compaction.Config{
+		MemoryBytes: s.CompactionMemoryBytes, BytesPerSecond: s.CleanerBytesPerSecond, Workers: s.CleanerThreads,
+		Logger: c.Logger, Meter: meter,
+	})
+	config := tiering.Config{
+		DataDir: s.DataDir, FS: c.fs, Bucket: bucket, NodeID: s.NodeID, TakeOver: c.TakeOver,
+		UploadMaxLag: s.UploadMaxLag, ProducerExpiry: s.ProducerExpiry, LateWrite: lateWrite(s),
+		ObjectBytes: s.ObjectBytes, DiskBytes: s.LocalDiskBytes, CacheBytes: s.CacheBytes,
+		JournalInterval: s.JournalInterval, JournalBytes: s.JournalBytes,
+		EvictUploaded: s.Bucket == innerBucketURL(s.DataDir),
+		TopicDefaults: s.TopicDefaults, Indexer: b.compactor.Index, OnChange: b.compactor.Wake, OnFollow: b.followed,
+		Logger: c.Logger, Meter: meter,
+	}
+	var peers compaction.Peers
+	if !b.cluster.Alone() {
+		config.Cluster, config.Address, peers = b.cluster, s.Advertise, admin.EraserPeers(b.cluster)
+	}
+	if b.store, err = tiering.Open(ctx, config); err != nil {
+		b.compactor.Close()
+		return err
+	}
+	b.cluster.Attach(b.store)
+	// An erasure that lacks a cut-off must get it before anything is appended.
+	if b.eraser, err = compaction.OpenEraser(ctx, b.compactor, b.store, bucket, peers); err != nil {
+		b.compactor.Close()
+		closing, cancel := context.WithTimeout(ctx, drainTime)
+		defer cancel()
+		_ = b.store.Close(closing) // the next start finishes what this leaves
+	}
+	return err
+}
+
+// followed is told when the catalog, or the set of logs, has changed.
+func (b *Broker) followed() {
+	b.cluster.Followed()
+	if follower := b.follower.Load(); follower != nil {
+		follower.Wake()
+	}
+}
+
+func (b *Broker) coordinate(logger *slog.Logger) {
+	s, meter := b.settings, b.admin.Meter()
+	b.groups = openCoordinator(b.store, s, logger, meter)
+	markers := newMarkerWriter(b.store, b.cluster, b.groups)
+	b.transactions = openTransactor(b.store, b.cluster, markers.send, s, logger, meter)
+	b.mender = newMender(b.store, b.cluster, b.groups, b.transactions, logger)
+}
+
+func (b *Broker) follow(ctx context.Context) (int64, error) {
+	defer b.mender.task.Wake()
+	return clock.Never, errors.Join(b.groups.Follow(ctx), b.transactions.Follow(ctx))
+}
+
+func (b *Broker) serve(ctx context.Context, listener net.Listener, logger *slog.Logger) {
+	s := b.settings
+	backend := admin.NewBackend(b.store, b.cluster, b.compactor, b.eraser, reserved)
+	// Nothing may ask a question until all have their handlers, which is now.
+	b.transactions.couriers.start(b.transactions)
+	b.follower.Store(task.New(task.Logged(logger, "following partitions", b.follow)))
+	b.followed()
+	if b.cluster.Alone() {
+		b.mender.settle(ctx) // which spares the first producers a retry
+	}
+	b.kafka = wire.Serve(listener, newHandlers(b.store, b.cluster, b.groups, b.transactions, s, logger).apis(), wire.Options{
+		MaxRequestBytes: s.SocketRequestMaxBytes, MaxConnections: min(s.MaxConnections, affordableConnections()), MaxIdle: s.ConnectionsMaxIdle,
+		Logger: logger, Meter: b.admin.Meter(),
+	})
+	b.cluster.Serve(ctx, b.eraser.Refresh)
+	b.admin.Ready(backend)
+}

@@ -1,0 +1,136 @@
+package compaction
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.opentelemetry.io/otel/attribute"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/internal/erasure"
+	"github.com/firnlog/firn/internal/telemetry"
+)
+
+// Receipt returns an erasure's receipt, with its progress and what blocks it.
+// That of a pending erasure costs no request.
+func (e *Eraser) Receipt(ctx context.Context, id string) (*erasure.Receipt, error) {
+	if !erasure.IsID(id) {
+		return nil, fmt.Errorf("%w %.40q", ErrUnknownErasure, id)
+	}
+	if p := e.lookUp(id); p != nil {
+		return e.describe(p.receipt.Load()), nil
+	}
+	stored, err := e.load(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return e.describe(stored), nil
+}
+
+// Receipts returns those of the latest erasures, up to limit, and of all that are
+// pending, newest first.
+func (e *Eraser) Receipts(ctx context.Context, limit int) ([]*erasure.Receipt, error) {
+	ids, err := e.ids(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	ids = ids[max(len(ids)-limit, 0):]
+	for _, p := range e.all() {
+		ids = append(ids, p.id)
+	}
+	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+	slices.Reverse(ids)
+
+	receipts := make([]*erasure.Receipt, len(ids))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(erasingWidth)
+	for i, id := range ids {
+		group.Go(func() (err error) {
+			if receipts[i], err = e.Receipt(ctx, id); errors.Is(err, ErrUnknownErasure) {
+				return nil // it was being accepted, and has failed
+			}
+			return err
+		})
+	}
+	err = group.Wait()
+	return slices.DeleteFunc(receipts, func(r *erasure.Receipt) bool { return r == nil }), err
+}
+
+// Progress describes those of some erasures that are pending. It makes no request.
+func (e *Eraser) Progress(ids []string) map[string]*erasure.Receipt {
+	receipts := map[string]*erasure.Receipt{}
+	for _, id := range ids {
+		if p := e.lookUp(id); p != nil {
+			receipts[id] = e.describe(p.receipt.Load())
+		}
+	}
+	return receipts
+}
+
+// describe adds to a stored receipt what only this broker knows.
+func (e *Eraser) describe(stored *erasure.Receipt) *erasure.Receipt {
+	r := stored.Clone()
+	if r.Warn(); r.State == erasure.Done {
+		return r
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err := e.closer.Err(); err != nil && r.Gone() {
+		r.Blocker = &erasure.Blocker{Kind: blockedBySelectors, Detail: "the request's own copy of the keys cannot be deleted: " + err.Error()}
+	} else if p := e.pending[r.ID]; p != nil && r.Gone() && (r.QuietAt > clock.Now() || len(e.strays) > 0) {
+		r.Blocker = &erasure.Blocker{Kind: blockedByLateWrites, Detail: "a write of a request's keys was cut off and may still land, and will be looked for"}
+	} else if p != nil && p.keys == nil && !r.Gone() {
+		r.Blocker = &erasure.Blocker{Kind: blockedBySelectors, Detail: selectorsKey(r.ID) + " is missing or damaged, so this erasure can never finish; erase the keys again"}
+	}
+	blocked := r.Blocker != nil
+	for i := range r.Partitions {
+		part := &r.Partitions[i]
+		if w := e.workers[partitionID{part.TopicID, part.Partition}]; w != nil && part.GoneAt == 0 {
+			part.Progress, part.Blocker = w.progress, w.currentBlocker()
+			blocked = blocked || part.Blocker != nil
+		}
+	}
+	if blocked {
+		r.State = erasure.Blocked
+	}
+	return r
+}
+
+// currentBlocker needs the lock. An attempt that waits through an outage has not
+// failed, so it also asks the log.
+func (w *eraseWorker) currentBlocker() *erasure.Blocker {
+	if l, err := w.store.Log(w.id.topic, w.id.partition); err == nil && w.blocker == nil {
+		return obstacle(l, nil)
+	}
+	return w.blocker
+}
+
+func (e *Eraser) declareMetrics(m telemetry.Meter) {
+	m.Gauge("firn.erasure.pending", "{erasure}", "Erasures that are not done.", func(observe func(int64, ...attribute.KeyValue)) {
+		observe(int64(len(e.all())))
+	})
+	m.Gauge("firn.erasure.oldest.age", "s", "How long the oldest erasure that is not done has waited.", func(observe func(int64, ...attribute.KeyValue)) {
+		var age int64
+		for _, p := range e.all() {
+			age = max(age, clock.Now()-p.receipt.Load().RequestedAt)
+		}
+		observe(age / 1000)
+	})
+	m.Troubled("firn.erasure.blocked", "1 for each partition in which an erasure is blocked, with the kind of blocker. The blocker selectors has the erasure's id instead.", func(report func(partition, work string)) {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		for _, p := range e.pending {
+			if r := p.receipt.Load(); p.keys == nil && !r.Gone() || r.Gone() && e.closer.Err() != nil {
+				report(p.id, blockedBySelectors)
+			}
+		}
+		for _, w := range e.workers {
+			if b := w.currentBlocker(); b != nil {
+				report(w.name, b.Kind)
+			}
+		}
+	})
+}

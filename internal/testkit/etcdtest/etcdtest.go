@@ -1,0 +1,71 @@
+// Package etcdtest runs one etcd inside the test's process, on loopback.
+package etcdtest
+
+import (
+	"net/url"
+	"testing"
+	"time"
+
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+
+	"github.com/firnlog/firn/internal/testkit/firnproc"
+)
+
+// A Server keeps its address through Stop, Start and Wipe.
+type Server struct {
+	URL string
+
+	t      testing.TB
+	config *embed.Config
+	etcd   *embed.Etcd
+}
+
+// Start runs a server until the test ends. Each option may change its config first.
+func Start(t testing.TB, options ...func(*embed.Config)) *Server {
+	t.Helper()
+	c := embed.NewConfig()
+	clients, peers := []url.URL{{Scheme: "http", Host: firnproc.ReserveAddr(t)}}, []url.URL{{Scheme: "http", Host: firnproc.ReserveAddr(t)}}
+	c.ListenClientUrls, c.AdvertiseClientUrls, c.ListenPeerUrls, c.AdvertisePeerUrls = clients, clients, peers, peers
+	c.Dir, c.InitialCluster, c.UnsafeNoFsync = t.TempDir(), c.InitialClusterFromName(c.Name), true
+	c.ZapLoggerBuilder, c.EnableGRPCGateway = embed.NewZapLoggerBuilder(zap.NewNop()), false
+	c.TickMs, c.ElectionMs = 20, 100 // so that it starts at once, and grants a lease of one second
+	for _, option := range options {
+		option(c)
+	}
+	s := &Server{URL: c.AdvertiseClientUrls[0].String(), t: t, config: c}
+	t.Cleanup(s.Stop)
+	s.Start()
+	return s
+}
+
+// Start starts a server that has been stopped.
+func (s *Server) Start() {
+	s.t.Helper()
+	var err error
+	if s.etcd, err = embed.StartEtcd(s.config); err != nil {
+		s.t.Fatal(err)
+	}
+	select {
+	case <-s.etcd.Server.ReadyNotify():
+	case <-time.After(time.Minute):
+		s.t.Fatal("etcd did not get ready")
+	}
+}
+
+// Stop stops the server, if it runs.
+func (s *Server) Stop() {
+	if s.etcd != nil {
+		s.etcd.Server.HardStop() // or Close would wait for the clients' streams
+		s.etcd.Close()
+		s.etcd = nil
+	}
+}
+
+// Wipe replaces the server with one that has no data.
+func (s *Server) Wipe() {
+	s.t.Helper()
+	s.Stop()
+	s.config.Dir = s.t.TempDir()
+	s.Start()
+}
