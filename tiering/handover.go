@@ -122,6 +122,11 @@ func (l *Log) release(ctx context.Context) error {
 	}
 	trace.Head = l.LocalBytes() > 0
 	swept = swept && trace.Journal <= j.stream.end() && (!l.journaled || j.stream.quietAt.Load() <= clock.Now())
+	if swept && trace.Journal > 0 {
+		// A drain may be writing segments of it, unless the fence comes after its upload.
+		roster, err := l.node.roster.read(ctx)
+		swept = err == nil && l.node.tenure.holds(roster[l.node.NodeID]) == nil
+	}
 	err := l.commit(ctx, func(m *Manifest) error {
 		m.dropCleared(l.node.roster.latest.Load().Roster)
 		m.vacate(trace)

@@ -40,6 +40,10 @@ func (l *litter) sweep(ctx context.Context) (int64, error) {
 	if quietAt := l.quietAt.Load(); quietAt > began {
 		return quietAt, nil
 	}
+	// A peer that was waiting for late PUTs may go at any time, and never come back.
+	if l.node.clustered() {
+		return l.node.quietAfter(clock.Now()), nil
+	}
 	return clock.Never, nil
 }
 

@@ -24,7 +24,7 @@ func (n *node) park(ctx context.Context, objects []objectstore.Object, why map[p
 	flush := func() error {
 		defer func() { lots, bytes = map[partitionID]*lot{}, 0 }()
 		return wide(maps.Values(lots), func(l *lot) error {
-			_, err := n.Bucket.Put(ctx, l.key, objectstore.Bytes(l.Finish()), objectstore.Condition{})
+			_, err := n.Bucket.Put(ctx, l.prefix+newObjectName(l.base, l.epoch, parkedSuffix), objectstore.Bytes(l.Finish()), objectstore.Condition{})
 			return err
 		})
 	}
@@ -38,10 +38,10 @@ func (n *node) park(ctx context.Context, objects []objectstore.Object, why map[p
 				continue
 			}
 			if lots[id] == nil {
-				name := newObjectName(record.Batch(e.Batches).BaseOffset(), e.Epoch, parkedSuffix)
-				lots[id] = &lot{journal.NewBuilder(nil), partitionPrefix(id.topic, id.partition) + name}
+				lots[id] = &lot{Builder: journal.NewBuilder(nil), prefix: partitionPrefix(id.topic, id.partition), base: record.Batch(e.Batches).BaseOffset()}
 			}
 			lots[id].Add(e)
+			lots[id].epoch = e.Epoch
 			bytes += len(e.Batches)
 		}
 		if bytes >= journalAheadBytes/2 {
@@ -61,7 +61,9 @@ func (n *node) park(ctx context.Context, objects []objectstore.Object, why map[p
 
 type lot struct {
 	*journal.Builder
-	key string
+	prefix string
+	base   int64
+	epoch  int32 // of its last entry, so that it is not swept with an earlier one's objects
 }
 
 // unpark drains what was parked for a log whose last owner is finished. The names

@@ -97,6 +97,9 @@ func (s *Store) open(ctx context.Context) (err error) {
 	if err := s.partitions.settle(ctx); err != nil {
 		return err
 	}
+	if n.tenure.self.Number > 1 { // whoever ran before may have been waiting for late PUTs
+		n.litter.suspect()
+	}
 	n.litter.task.Wake()
 	n.disk.uploaded()
 	return nil

@@ -143,7 +143,9 @@ func (l *Log) findOrphans(ctx context.Context) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if o, ok := parseObjectName(strings.TrimPrefix(object.Key, l.prefix)); ok && o.epoch <= l.epoch {
+		// What is parked at this epoch is for the next claim: this broker may have been fenced.
+		o, ok := parseObjectName(strings.TrimPrefix(object.Key, l.prefix))
+		if ok && (o.epoch < l.epoch || o.epoch == l.epoch && !strings.HasSuffix(o.name, parkedSuffix)) {
 			listed = append(listed, o)
 		}
 	}

@@ -1,0 +1,139 @@
+package tiering_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/format"
+	"github.com/firnlog/firn/internal/journal"
+	"github.com/firnlog/firn/internal/testkit/fakebucket"
+	"github.com/firnlog/firn/internal/testkit/rig"
+)
+
+// beginRecovery runs a recovery until it blocks, and returns what waits for its end.
+func beginRecovery(r *rig.Rig, dead catalog.Incarnation) (wait func()) {
+	result := make(chan error, 1)
+	go func() { result <- r.Store.Recover(r.Context(), dead) }()
+	synctest.Wait()
+	return func() {
+		r.T.Helper()
+		r.Must(<-result)
+	}
+}
+
+// strandJournalPuts has two journal objects sent that do not arrive, and returns what
+// makes the second land after all. The first one's number is left for the seal.
+func strandJournalPuts(r *rig.Rig) (land func() error) {
+	r.When(rig.On(fakebucket.Put, journal.Prefix), func(ctx context.Context, do func() error) error {
+		land = do
+		<-ctx.Done()
+		return ctx.Err()
+	})
+	for sequence := range int32(2) {
+		_, err := r.Partition("t").Log().Append(r.Context(), from(0, sequence, "a=1"))
+		r.Must(err)
+		synctest.Wait()
+	}
+	return land
+}
+
+func wantOnlySeals(r *rig.Rig) {
+	r.T.Helper()
+	for _, key := range r.Bucket.Keys(journal.Prefix) {
+		if !journal.IsSeal(r.Bucket.Object(key)) {
+			r.T.Fatalf("%s is left", key)
+		}
+	}
+}
+
+func TestALateJournalPutIsDeletedThoughItsRecovererHasRestarted(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		r.JournaledTopic("t")
+		land := strandJournalPuts(r)
+		heir := r.Heir()
+		heir.Stop()
+		heir.Start()
+
+		r.Must(land())
+		heir.Sleep(6 * time.Minute)
+		wantOnlySeals(heir)
+	})
+}
+
+func TestALateJournalPutIsDeletedThoughItsRecovererHasLeftTheCluster(t *testing.T) {
+	rig.Run(t, func(a *rig.Rig) {
+		b, c := a.StartCluster(), a.Peer().Join(3)
+		c.Start()
+		a.Sleep(time.Hour)
+		a.JournaledTopic("t")
+		land := strandJournalPuts(a)
+		b.Recover(a.Kill())
+		b.Stop()
+
+		a.Must(land())
+		c.Sleep(6 * time.Minute)
+		wantOnlySeals(c)
+	})
+}
+
+func TestADrainThatAReleaseOvertakesLeavesNoOrphan(t *testing.T) {
+	rig.Run(t, func(a *rig.Rig) {
+		b := a.StartCluster()
+		p := a.JournaledTopic("t")
+		p.Produce("a=1")
+		resume := b.Hold(manifestPuts)
+		wait := beginRecovery(b, a.Store.Self())
+
+		a.Hold(rig.On(fakebucket.Put, "brokers/")) // or its next trim would meet the fence
+		p.Assign(2)
+		rig.Equal(a, "released by its fenced owner", p.Manifest().Released, true)
+		resume()
+		wait()
+		b.Follow()
+		b.Partition("t").Want("0:a=1")
+		b.Partition("t").WantTidy()
+	})
+}
+
+func TestAFencedBrokerDoesNotSweepAwayWhatIsParkedForItsPartition(t *testing.T) {
+	rig.Run(t, func(a *rig.Rig) {
+		b := a.StartCluster()
+		p := a.JournaledTopic("t")
+		p.Produce("a=1")
+		b.When(rig.On(fakebucket.Get, "/manifest"), func(context.Context, func() error) error { return format.ErrNewer })
+		b.Recover(a.Store.Self())
+		b.Heal()
+
+		a.Must(p.Log().Scour(a.Context(), 0))
+		a.Crash()
+		b.Partition("t").Assign(2)
+		b.Partition("t").Want("0:a=1")
+		b.Partition("t").WantTidy()
+	})
+}
+
+func TestALateRecovererLeavesTheNextIncarnationAlone(t *testing.T) {
+	rig.Run(t, func(a *rig.Rig) {
+		b := a.StartCluster()
+		a.JournaledTopic("t").Produce("a=1")
+		resume := b.Hold(func(r fakebucket.Request) bool {
+			return r.Op == fakebucket.List && strings.HasPrefix(r.Key, journal.NodePrefix(1))
+		})
+		wait := beginRecovery(b, a.Kill())
+
+		a.Start()
+		a.Partition("t").Produce("b=2")
+		resume()
+		wait()
+		rig.Equal(a, "the record's journal", a.Record(1).Journal, catalog.Journal{Used: true})
+
+		b.Recover(a.Kill())
+		b.Partition("t").Assign(2)
+		b.Partition("t").Want("0:a=1", "1:b=2")
+	})
+}
