@@ -17,14 +17,14 @@ func TestAClaimNeedsTheLastOwnerToHaveReleasedOrBeenDrained(t *testing.T) {
 		p := b.Partition("t")
 		p.Assign(2)
 		b.Sleep(time.Minute)
-		wantWaiting(b, "t", "node 1 has not released it")
+		wantWaiting(b, "node 1 has not released it")
 		rig.Equal(b, "failing", b.Metric("firn.partition.failing", "work=claim"), 1)
 		a.Partition("t").Produce("b=2")
 
 		dead, release := a.Kill(), b.Hold(segmentPuts)
 		go func() { _ = b.Store.Recover(b.Context(), dead) }()
 		b.Sleep(time.Minute)
-		wantWaiting(b, "t", "node 1 has not released it") // fenced and sealed is not enough
+		wantWaiting(b, "node 1 has not released it") // fenced and sealed is not enough
 		b.WantRequests(manifestPuts, 0)
 
 		release()
@@ -46,7 +46,7 @@ func TestOfTwoBrokersThatClaimAtOnceOneServes(t *testing.T) {
 		p.Produce("b=2")
 		release()
 		b.Sleep(time.Minute)
-		wantWaiting(b, "t")
+		wantWaiting(b)
 		p.Produce("c=3")
 		p.Want("0:a=1", "1:b=2", "2:c=3")
 	})
@@ -66,7 +66,7 @@ func stranded(a *rig.Rig) (b *rig.Rig, p rig.Partition) {
 	b.MustFail(err, tiering.ErrOwnerAlive)
 	b.Recover(a.Kill())
 	b.Sleep(time.Hour)
-	wantWaiting(b, "t", "only in the data directory", "--take-over")
+	wantWaiting(b, "only in the data directory", "--take-over")
 	return b, p
 }
 
@@ -77,17 +77,17 @@ func TestAPartitionOfFactorOneWaitsForItsOwnDisk(t *testing.T) {
 		"after it was written off": func(_, b *rig.Rig) {
 			b.Must(b.Store.WriteOff(b.Context(), 1))
 			b.Follow()
-			wantWaiting(b, "t", "only in the data directory")
+			wantWaiting(b, "only in the data directory")
 		},
 		"after its node id ran on another directory": func(a, b *rig.Rig) {
 			standIn := a.Peer().Join(1)
 			standIn.Start()
 			standIn.Partition("t").Assign(1)
-			wantWaiting(standIn, "t", "only in the data directory")
+			wantWaiting(standIn, "only in the data directory")
 			standIn.Partition("t").Assign(2)
 			standIn.Stop()
 			b.Follow()
-			wantWaiting(b, "t", "only in the data directory")
+			wantWaiting(b, "only in the data directory")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -97,7 +97,7 @@ func TestAPartitionOfFactorOneWaitsForItsOwnDisk(t *testing.T) {
 				a.Start()
 				b.Follow()
 				p.Want("0:a=1", "1:b=2")
-				rig.Equal(b, "cut, or a head is left", p.Log().Cut() || hasHead(a, "t-0"), false)
+				rig.Equal(b, "cut, or a head is left", p.Log().Cut() || hasHead(a), false)
 			})
 		})
 	}

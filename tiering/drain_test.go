@@ -201,7 +201,7 @@ func TestAFencedBrokerCannotBeginAJournalThatNobodySeals(t *testing.T) {
 		b := a.StartCluster()
 		b.Recover(a.Store.Self())
 		a.JournaledTopic("t")
-		wantWaiting(a, "t")
+		wantWaiting(a)
 		a.WantRequests(manifestPuts, 0)
 	})
 }

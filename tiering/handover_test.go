@@ -26,7 +26,7 @@ func TestAMoveCopiesNoDataAndLeavesNoneBehind(t *testing.T) {
 
 			_, err := p.TryLog()
 			a.MustFail(err, tiering.ErrNotOwner)
-			rig.Equal(a, "a head is left", hasHead(a, "t-0"), false)
+			rig.Equal(a, "a head is left", hasHead(a), false)
 			rig.Equal(a, "copies", len(a.Holders("London")), 1)
 			b.WantRequests(segmentReads, 0)
 			rig.Equal(b, "epoch", q.Log().Epoch(), epoch+1)
@@ -62,7 +62,7 @@ func TestAMoveSurvivesACrashOfTheGiverAtEveryStep(t *testing.T) {
 			b.Follow()
 			q.Produce("b=2")
 			q.Want("0:a=1", "1:b=2")
-			rig.Equal(a, "cut, or a head is left", q.Log().Cut() || hasHead(a, "t-0"), false)
+			rig.Equal(a, "cut, or a head is left", q.Log().Cut() || hasHead(a), false)
 			wantHolders(b, q, 0, 0)
 		})
 	})
@@ -83,7 +83,7 @@ func TestAMoveSurvivesACrashOfTheTakerAtEveryStep(t *testing.T) {
 			b.Start()
 			a.Follow()
 			p.Want("0:a=1")
-			rig.Equal(a, "cut, or a head is left", p.Log().Cut() || hasHead(b, "t-0"), false)
+			rig.Equal(a, "cut, or a head is left", p.Log().Cut() || hasHead(b), false)
 		})
 	})
 }
@@ -115,7 +115,7 @@ func TestAMoveOnTheHeelsOfANewFactorLeavesNoTraceToWaitFor(t *testing.T) {
 		release()
 		a.Sleep(time.Second)
 		b.Follow()
-		rig.Equal(a, "a head is left", hasHead(a, "t-0"), false)
+		rig.Equal(a, "a head is left", hasHead(a), false)
 		wantHolders(b, b.Partition("t"), 0, 0)
 	})
 }

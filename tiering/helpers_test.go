@@ -87,21 +87,22 @@ func journalObjects(r *rig.Rig) []string {
 	return slices.DeleteFunc(r.Bucket.Keys(journal.Prefix), func(key string) bool { return journal.IsSeal(r.Bucket.Object(key)) })
 }
 
-// wantWaiting checks that a partition is not served, and why.
-func wantWaiting(r *rig.Rig, topic string, words ...string) {
+// wantWaiting checks that t-0 is not served, and why.
+func wantWaiting(r *rig.Rig, words ...string) {
 	r.T.Helper()
-	_, err := r.Partition(topic).TryLog()
+	_, err := r.Partition("t").TryLog()
 	r.MustFail(err, tiering.ErrUnavailable, words...)
 }
 
-// wantStopped checks that a partition has stopped, and why.
-func wantStopped(r *rig.Rig, topic string, words ...string) {
+// wantStopped checks that t-0 has stopped, and why.
+func wantStopped(r *rig.Rig, words ...string) {
 	r.T.Helper()
-	_, err := r.Partition(topic).TryLog()
+	_, err := r.Partition("t").TryLog()
 	r.MustFail(err, tiering.ErrStopped, words...)
 }
 
-func hasHead(r *rig.Rig, name string) bool {
-	_, err := r.Disk.Stat("/data/" + name)
+// hasHead reports whether t-0 is on the disk.
+func hasHead(r *rig.Rig) bool {
+	_, err := r.Disk.Stat("/data/t-0")
 	return err == nil
 }

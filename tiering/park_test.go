@@ -42,7 +42,7 @@ func TestAStoppedPartitionsRecordsAreParkedAndComeBackOnceItIsMended(t *testing.
 		p.Produce("c=3")
 		mend := spoil(p)
 		r.Sleep(20 * time.Minute)
-		wantStopped(r, "t", "restore the manifest")
+		wantStopped(r, "restore the manifest")
 		rig.Equal(r, "journal objects", len(journalObjects(r)), 0)
 		rig.Equal(r, "parked objects", len(parkedObjects(r)), 1)
 
@@ -62,7 +62,7 @@ func TestADrainParksWhatADamagedManifestCannotTake(t *testing.T) {
 		mend := spoil(p)
 
 		heir := r.Heir()
-		wantStopped(heir, "t")
+		wantStopped(heir)
 		heir.Partition("other").Want("0:x=1")
 		rig.Equal(r, "journal objects", len(journalObjects(r)), 0)
 		heir.Restore()
@@ -84,7 +84,7 @@ func TestADamagedHeadIsMendedFromTheJournal(t *testing.T) {
 			want := fill(p, 3, 100)
 			damageHead(r, 0, 100)
 			if r.Sleep(wait); wait > 0 {
-				wantStopped(r, "t", "restart to mend it")
+				wantStopped(r, "restart to mend it")
 				rig.Equal(r, "journal objects", len(journalObjects(r)), 0)
 			}
 			r.Disk = r.Disk.Kill() // which keeps the damage
@@ -121,7 +121,7 @@ func TestParkedRecordsThatAreDamagedKeepThePartitionStopped(t *testing.T) {
 		key := parkedObjects(r)[0]
 		r.Flip(key, 60)
 		heir.Restore()
-		wantStopped(heir, "t", key)
+		wantStopped(heir, key)
 
 		r.Flip(key, 60)
 		heir.Restore()

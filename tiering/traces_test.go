@@ -56,7 +56,7 @@ func TestADeadOwnerHoldsAPartitionsRecordsUntilItHasTidiedUp(t *testing.T) {
 		standIn.Stop()
 
 		a.Start()
-		rig.Equal(a, "a head is left", hasHead(a, "t-0"), false)
+		rig.Equal(a, "a head is left", hasHead(a), false)
 		wantHolders(b, p, 0, 0)
 		b.Restore()
 		rig.Equal(b, "traces after the next claim", len(p.Manifest().Traces), 0)

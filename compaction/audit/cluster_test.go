@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/compaction/audit"
+	"github.com/firnlog/firn/internal/testkit/fakebucket"
 	"github.com/firnlog/firn/internal/testkit/rig"
 )
 
@@ -69,5 +70,21 @@ func TestAuditsStayRightBesideThreeBrokersThatMoveAndDie(t *testing.T) {
 		if audits := <-stopped; audits < 5 {
 			t.Errorf("only %d audits ran beside the brokers", audits)
 		}
+	})
+}
+
+func TestAnUploadThatItsOwnersDeathCutShortIsLeftToTheNextOwner(t *testing.T) {
+	rig.Run(t, func(a *rig.Rig) {
+		b := a.StartCluster()
+		p := a.JournaledTopic("t", "segment.ms=1")
+		prefix := p.Prefix()
+		a.Hold(rig.On(fakebucket.Put, "manifest"))
+		p.Produce("a=1")
+		a.Sleep(time.Second)
+		uncommitted := a.Bucket.Keys(prefix)[0]
+		b.Recover(a.Kill())
+		checks(b, "in-flight "+uncommitted)
+		b.Partition("t").Assign(2)
+		checks(b)
 	})
 }

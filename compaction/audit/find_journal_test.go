@@ -13,9 +13,9 @@ import (
 )
 
 // findInBucket searches no disk.
-func findInBucket(r *rig.Rig, b objectstore.Bucket, topic, key string) *audit.Found {
+func findInBucket(r *rig.Rig, b objectstore.Bucket, key string) *audit.Found {
 	r.T.Helper()
-	q := query(r, topic, key)
+	q := query(r, "users", key)
 	q.DataDirs = nil
 	return findIn(r, b, q)
 }
@@ -29,17 +29,17 @@ func TestFindPicksItsTopicsRecordsOutOfASharedJournalObject(t *testing.T) {
 		other.Offer(batch("ada=of another topic"))
 		p.Produce("ada=London", "ada")
 
-		found := findInBucket(r, r.Bucket, "users", "ada")
+		found := findInBucket(r, r.Bucket, "ada")
 		wantHits(r, found, "value 1 ", "tombstone 2 ")
 		rig.Equal(r, "place", found.Hits[0].Place, audit.Place{Topic: "users", Partition: 0, Name: journalKey(1, 1, 1)})
 
 		r.Bucket.Hide(journalKey(1, 1, 1))
-		found = findInBucket(r, r.Bucket, "users", "ada")
+		found = findInBucket(r, r.Bucket, "ada")
 		wantHits(r, found, "value 1 ", "tombstone 2 ")
 		rig.Equal(r, "noncurrent", found.Hits[0].Noncurrent, true)
 
 		r.Flip(journalKey(1, 1, 0), 60)
-		wantFailure(r, findInBucket(r, r.Bucket, "users", "ada").Coverage, journalKey(1, 1, 0), "checksum")
+		wantFailure(r, findInBucket(r, r.Bucket, "ada").Coverage, journalKey(1, 1, 0), "checksum")
 	})
 }
 
@@ -81,7 +81,7 @@ func TestFindFollowsARecordOutOfAJournalThatIsDrainedMeanwhile(t *testing.T) {
 				drain()
 				return do()
 			})
-			wantHits(r, findInBucket(r, b, "users", "k0"), "value 0 .seg")
+			wantHits(r, findInBucket(r, b, "k0"), "value 0 .seg")
 		})
 	}
 }

@@ -67,6 +67,8 @@ func (r Roster) Holding(d Deletion) (dirs []Incarnation) {
 			dirs = append(dirs, b.Incarnation)
 		}
 	}
-	slices.SortFunc(dirs, func(a, b Incarnation) int { return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Number, b.Number)) })
+	slices.SortFunc(dirs, func(a, b Incarnation) int {
+		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Number, b.Number))
+	})
 	return dirs
 }

@@ -112,7 +112,8 @@ func (b *Builder) Add(e Entry) {
 
 // Fill appends an entry whose batches read provides, unless that fails.
 func (b *Builder) Fill(e Entry, size int, read func(batches []byte) error) error {
-	frame := append(b.frame, e.Topic[:]...)
+	frame := b.frame // which keeps its length until the entry is whole
+	frame = append(frame, e.Topic[:]...)
 	frame = be.AppendUint32(be.AppendUint32(frame, uint32(e.Partition)), uint32(e.Epoch))
 	frame = be.AppendUint64(be.AppendUint64(frame, uint64(e.FirstAppend)), uint64(e.LastAppend))
 	frame = slices.Grow(be.AppendUint32(frame, uint32(size)), size+format.Overhead)
