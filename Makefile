@@ -1,5 +1,5 @@
 # Building and `make test` need only Go. After `make tools`, the tests also run
-# against MinIO, Apache Kafka and its clients.
+# against MinIO, etcd, Apache Kafka and its clients.
 
 PACKAGES ?= ./...
 BENCH ?= .
@@ -57,7 +57,7 @@ bench:
 
 # Measures Firn beside Apache Kafka, and rewrites the table and the chart of docs/performance.md.
 figures:
-	@scripts/install-tools minio kafka tiered
+	@scripts/install-tools minio etcd kafka tiered
 	go test ./test/bench -run '^$$' -bench '$(BENCH)' -timeout 3h -record
 
 clean:

@@ -70,6 +70,12 @@ func Start(t testing.TB, o Options) *Broker {
 func (b *Broker) Start() {
 	b.t.Helper()
 	b.Launch()
+	b.AwaitReady()
+}
+
+// AwaitReady is the second half of Start.
+func (b *Broker) AwaitReady() {
+	b.t.Helper()
 	Eventually(b.t, func() error {
 		if !b.last().running() {
 			b.t.Fatalf("firn exited %d before it was ready", b.Wait().Code)

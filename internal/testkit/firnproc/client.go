@@ -2,6 +2,7 @@ package firnproc
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/firnlog/firn/internal/adminapi"
 )
 
 // retryPause has clients find a restarted broker at once.
@@ -91,6 +94,15 @@ func (b *Broker) Metrics() Metrics {
 		m[line[:space]] = value
 	}
 	return m
+}
+
+// Status asks the broker how it sees its cluster.
+func (b *Broker) Status() (status adminapi.Status, err error) {
+	page, err := get(b.t.Context(), b.Admin, adminapi.StatusPath)
+	if err == nil {
+		err = json.Unmarshal([]byte(page), &status)
+	}
+	return status, err
 }
 
 // admin goes through no proxy, and keeps no connection to a broker that may be killed.
