@@ -30,40 +30,73 @@ func TestTheLocalMinIOScriptServesARecordAndStopsCleanly(t *testing.T) {
 	t.Parallel()
 	peers.MinIO(t) // skips the test where the script would download MinIO
 	b, minio, dir := firnproc.New(t, firnproc.Options{}), firnproc.ReserveAddr(t), t.TempDir()
+	env := []string{"MINIO_PORT=" + portOf(minio), "FIRN_LISTEN=" + b.Addr, "FIRN_ADMIN=" + b.Admin}
 
-	stop := startScript(t, b, minio, dir)
+	stop := startScript(t, "minio-local.sh", 1, dir, env)
 	b.Do("hello\n", "produce", "greetings")
 	expectRecords(t, b, "greetings", "hello")
 	must(t, stop())
-	for _, addr := range []string{b.Addr, b.Admin, minio} {
+	expectClosed(t, b.Addr, b.Admin, minio)
+
+	// Firn stopped before MinIO did, so MinIO has the record.
+	must(t, os.RemoveAll(filepath.Join(dir, "firn")))
+	stop = startScript(t, "minio-local.sh", 1, dir, env)
+	expectRecords(t, b, "greetings", "hello")
+	must(t, stop())
+}
+
+func TestTheLocalClusterScriptServesFromThreeBrokersAndStopsCleanly(t *testing.T) {
+	t.Parallel()
+	minio, etcd, etcdPeer, dir := firnproc.ReserveAddr(t), firnproc.ReserveAddr(t), firnproc.ReserveAddr(t), t.TempDir()
+	peers.MinIO(t) // these skip the test where the script would download them
+	peers.Etcd(t, etcd, etcdPeer).Kill()
+	var brokers []*firnproc.Broker
+	addrs, brokerPorts, adminPorts := []string{minio, etcd, etcdPeer}, "BROKER_PORTS=", "ADMIN_PORTS="
+	for range 3 {
+		b := firnproc.New(t, firnproc.Options{})
+		brokers, addrs = append(brokers, b), append(addrs, b.Addr, b.Admin)
+		brokerPorts, adminPorts = brokerPorts+portOf(b.Addr)+" ", adminPorts+portOf(b.Admin)+" "
+	}
+	env := []string{"MINIO_PORT=" + portOf(minio), "ETCD_PORT=" + portOf(etcd), "ETCD_PEER_PORT=" + portOf(etcdPeer), brokerPorts, adminPorts}
+
+	stop := startScript(t, "cluster-local.sh", 3, dir, env)
+	brokers[0].Do("hello\n", "produce", "greetings")
+	for _, b := range brokers {
+		expectRecords(t, b, "greetings", "hello")
+	}
+	must(t, stop())
+	expectClosed(t, addrs...)
+
+	stop = startScript(t, "cluster-local.sh", 3, dir, env)
+	expectRecords(t, brokers[2], "greetings", "hello")
+	must(t, stop())
+}
+
+func portOf(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1:] }
+
+func expectClosed(t *testing.T, addrs ...string) {
+	t.Helper()
+	for _, addr := range addrs {
 		if conn, err := net.Dial("tcp", addr); err == nil {
 			conn.Close()
 			t.Errorf("%s is still served", addr)
 		}
 	}
-
-	// Firn stopped before MinIO did, so MinIO has the record.
-	must(t, os.RemoveAll(filepath.Join(dir, "firn")))
-	stop = startScript(t, b, minio, dir)
-	expectRecords(t, b, "greetings", "hello")
-	must(t, stop())
 }
 
-// startScript has deploy/minio-local.sh run a broker at b's addresses.
-func startScript(t *testing.T, b *firnproc.Broker, minio, dir string) (stop func() error) {
+// startScript returns once a script of deploy/ has so many brokers ready.
+func startScript(t *testing.T, name string, brokers int, dir string, env []string) (stop func() error) {
 	t.Helper()
-	const script = "../../deploy/minio-local.sh"
-	_, err := os.Stat(script) // which also tells go test's cache of it
-	must(t, err)
-	_, port, err := net.SplitHostPort(minio)
+	const deploy = "../../deploy"
+	_, err := os.ReadDir(deploy) // which also tells go test's cache of the scripts
 	must(t, err)
 	log, err := os.Create(filepath.Join(t.TempDir(), "output"))
 	must(t, err)
 	defer log.Close()
 	output := func() string { text, _ := os.ReadFile(log.Name()); return string(text) }
 
-	cmd := exec.Command("sh", "-c", leashed, "leashed", script)
-	cmd.Env = firnproc.Environ("HOME="+dir, "LOCAL_DIR="+dir, "MINIO_PORT="+port, "FIRN="+firnproc.Binary(t), "FIRN_LISTEN="+b.Addr, "FIRN_ADMIN="+b.Admin)
+	cmd := exec.Command("sh", "-c", leashed, "leashed", filepath.Join(deploy, name))
+	cmd.Env = append(firnproc.Environ(env...), "HOME="+dir, "LOCAL_DIR="+dir, "FIRN="+firnproc.Binary(t))
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
 	leash, err := cmd.StdinPipe()
 	must(t, err)
@@ -83,7 +116,7 @@ func startScript(t *testing.T, b *firnproc.Broker, minio, dir string) (stop func
 		if len(exited) > 0 {
 			t.Fatalf("the script has exited:\n%s", output())
 		}
-		if !strings.Contains(output(), "is ready") {
+		if strings.Count(output(), "is ready") < brokers {
 			return fmt.Errorf("the script has printed:\n%s", output())
 		}
 		return nil
