@@ -178,8 +178,10 @@ func (d *drain) shipLargest(ctx context.Context, keep int64) {
 	}
 }
 
-// ship names a segment with the next epoch. The broker that is being recovered may
-// still be sweeping, and takes only objects of its own.
+// drainEpoch is the one in the names of a drain's segments. The broker that is being
+// recovered may still be sweeping, and takes only objects of its own.
+var drainEpoch = func(m *Manifest) int32 { return m.Epoch() + 1 }
+
 func (d *drain) ship(ctx context.Context, p *drainee) {
 	s, body := p.draft, p.body
 	p.draft, p.body, d.gathered = nil, nil, d.gathered-s.Bytes
@@ -188,7 +190,7 @@ func (d *drain) ship(ctx context.Context, p *drainee) {
 	}
 	p.segments, d.shipped = append(p.segments, s), d.shipped+s.Bytes
 	object := s.finish(body)
-	s.Name = newObjectName(s.Base, p.base.Epoch()+1, segmentSuffix)
+	s.Name = newObjectName(s.Base, drainEpoch(p.base), segmentSuffix)
 	d.puts.Go(func() error {
 		_, err := d.Bucket.Put(ctx, p.prefix+s.Name, object, objectstore.Condition{})
 		return err

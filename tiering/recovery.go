@@ -190,11 +190,12 @@ func (r *recovery) drain(ctx context.Context) error {
 func (r *recovery) readable(ctx context.Context, objects []objectstore.Object) ([]objectstore.Object, error) {
 	n := 0
 	for _, err := range r.readJournal(ctx, objects) {
-		if errors.Is(err, format.ErrCorrupt) {
+		switch {
+		case errors.Is(err, format.ErrCorrupt):
 			r.Logger.Error("giving up a journal from a damaged object on", "node", r.dead.Node, "objects", len(objects)-n, "error", err)
-		} else if err != nil {
+		case err != nil:
 			return nil, err
-		} else {
+		default:
 			n++
 		}
 	}
