@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -33,7 +32,7 @@ func (h *handlers) findCoordinator(ctx context.Context, r *wire.Request, req *km
 			if m, unprepared = h.coordinatorOf(ctx, req.CoordinatorType, key); m != nil {
 				return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: m.Node, Host: m.Host, Port: m.Port}
 			}
-			err = cmp.Or(unprepared, errNoCoordinator)
+			err = unprepared
 		}
 		failed := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
 		failed.ErrorCode, failed.ErrorMessage = h.explain(r, err)
@@ -54,7 +53,9 @@ func (h *handlers) findCoordinator(ctx context.Context, r *wire.Request, req *km
 
 var errNoCoordinator = refuse(kerr.CoordinatorNotAvailable, "the coordinator is moving to another broker")
 
-// coordinatorOf returns the broker that has a key's machine, or nil while none has.
+// coordinatorOf returns the broker that has a key's machine. While none has, it returns
+// this one, whose NOT_COORDINATOR every client retries. To be told that there is no
+// coordinator makes franz-go fail its transaction.
 func (h *handlers) coordinatorOf(ctx context.Context, kind int8, key string) (m *cluster.Member, err error) {
 	switch kind {
 	case groupCoordinator:
@@ -66,10 +67,13 @@ func (h *handlers) coordinatorOf(ctx context.Context, kind int8, key string) (m 
 	}
 	if err != nil {
 		h.warn("cannot start a coordinator", "error", err)
+	} else if m == nil {
+		m = h.cluster.View().Member(h.cluster.Node())
 	}
 	return m, err
 }
 
+// findCoordinator returns nil while no broker has the key's machine.
 func findCoordinator[M statelog.Machine](ctx context.Context, c *cluster.Cluster, topic *statelog.Topic[M], key string) (*cluster.Member, error) {
 	host, err := topic.Host(ctx, key)
 	if err != nil {
