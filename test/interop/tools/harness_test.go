@@ -19,22 +19,25 @@ import (
 
 // classes has the class that each of Kafka's scripts runs.
 var classes = map[string]string{
-	"kafka-topics":           "TopicCommand",
-	"kafka-console-producer": "ConsoleProducer",
-	"kafka-console-consumer": "consumer.ConsoleConsumer",
-	"kafka-configs":          "ConfigCommand",
-	"kafka-consumer-groups":  "consumer.group.ConsumerGroupCommand",
-	"kafka-get-offsets":      "GetOffsetShell",
-	"kafka-delete-records":   "DeleteRecordsCommand",
-	"kafka-log-dirs":         "LogDirsCommand",
-	"kafka-transactions":     "TransactionsCommand",
-	"LogCompactionTester":    "LogCompactionTester",
+	"kafka-topics":              "TopicCommand",
+	"kafka-console-producer":    "ConsoleProducer",
+	"kafka-console-consumer":    "consumer.ConsoleConsumer",
+	"kafka-configs":             "ConfigCommand",
+	"kafka-consumer-groups":     "consumer.group.ConsumerGroupCommand",
+	"kafka-get-offsets":         "GetOffsetShell",
+	"kafka-delete-records":      "DeleteRecordsCommand",
+	"kafka-log-dirs":            "LogDirsCommand",
+	"kafka-transactions":        "TransactionsCommand",
+	"kafka-reassign-partitions": "reassign.ReassignPartitionsCommand",
+	"kafka-leader-election":     "LeaderElectionCommand",
+	"LogCompactionTester":       "LogCompactionTester",
 }
 
 // parallelTools keeps two cores busy while some of the tools wait.
 const parallelTools = 4
 
 func TestKafkaTools(t *testing.T) {
+	t.Parallel()
 	kafkaproc.Tool(t, "") // skips before anything is started
 	s3 := peers.MinIO(t)
 	b := firnproc.Start(t, firnproc.Options{
@@ -50,6 +53,7 @@ func TestKafkaTools(t *testing.T) {
 	}{
 		{"LogCompactionTester", compactionTesterSeesAReduction}, // first, since it ends by waiting for 20 s
 		{"kafka-topics", topicsAreManaged},
+		{"replication factor 2", factorTwoIsTakenByOneBroker},
 		{"kafka-configs", configsAreChanged},
 		{"kafka-consumer-groups", groupsAreDescribedAndReset},
 		{"kafka-transactions", transactionsAreListedAndDescribed},
