@@ -73,14 +73,13 @@ func TestABadTopicIsRefusedWithItsReasonAndNothingIsCreated(t *testing.T) {
 		"no partitions":         {newTopic("t", 0), kerr.InvalidPartitions, "at least one"},
 		"too many partitions":   {newTopic("t", 1<<31-1), kerr.InvalidPartitions, "limit"},
 		"no replicas":           {replicated(0), kerr.InvalidReplicationFactor, "use 1"},
-		"three replicas":        {replicated(3), kerr.InvalidReplicationFactor, "not supported"},
 		"a misspelt config":     {newTopic("t", 1, "retension.ms=1"), kerr.InvalidConfig, "retention.ms"},
 		"a bad value":           {newTopic("t", 1, "cleanup.policy=shred"), kerr.InvalidConfig, "cleanup.policy"},
 		"a huge value":          {newTopic("t", 1, "retention.ms="+strings.Repeat("\x00", 30_000)), kerr.InvalidConfig, "retention.ms"},
 		"a null value":          {null, kerr.InvalidConfig, "retention.ms"},
 		"counts and replicas":   {assigned(1, 0, 1), kerr.InvalidRequest, "either"},
 		"a gap in the replicas": {assigned(-1, 1, 1), kerr.InvalidReplicaAssignment, "each partition"},
-		"another broker":        {assigned(-1, 0, 2), kerr.InvalidReplicaAssignment, "broker 1"},
+		"another broker":        {assigned(-1, 0, 2), kerr.InvalidReplicaAssignment, "broker 2, which is not running"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, validateOnly := range []bool{true, false} {

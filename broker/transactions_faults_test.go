@@ -14,8 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/firnlog/firn/broker/internal/group"
-	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/txn"
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/record"
@@ -179,19 +177,24 @@ func TestNoBatchIsTakenBeforeItsPartitionIsDurablyAdded(t *testing.T) {
 	expectEqual(t, "end", s.offset("t", latest), 0)
 }
 
-func TestOffsetsAreRefusedIfTheirTransactionEndsWhileTheyWaitForTheirGroup(t *testing.T) {
+func TestOffsetsAreRefusedIfTheirTransactionEndsAfterTheyAreVerified(t *testing.T) {
 	s := newStage(t)
-	w, other, busy := s.writer("w"), s.dial(), newLatch(t)
+	w, other, verdict := s.writer("w"), s.dial(), newLatch(t)
 	w.must(w.addGroup("g"))
-	go func() {
-		_ = s.groups.do(t.Context(), "g", func(*group.Machine, *statelog.Turn) { _ = busy.wait(t.Context()) })
-	}()
-	<-busy.reached
+	verifyMethod.Handle(s.cluster, func(ctx context.Context, q verification) (int32, error) {
+		defer func() { _ = verdict.wait(t.Context()) }()
+		return s.transactions.verifyHere(ctx, q)
+	})
 	late := w.offsets("g", "t", 7)
 	other.conn.Send(late)
-	awaitBlocked(t, "sync.Mutex", "stageOffsets")
+	<-verdict.reached
 	w.must(w.end(false))
-	busy.open()
+	eventually(t, "its marker is in, so that the next transaction can begin", func() bool {
+		next := w.addGroup("g")
+		w.conn.Send(next)
+		return w.codeOf(next) == 0
+	})
+	verdict.open()
 	expectCode(t, other.codeOf(late), kerr.TransactionAbortable)
 }
 

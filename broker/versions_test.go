@@ -107,6 +107,19 @@ var uses = map[kmsg.Key]func(c *client, v int16, id uid.ID){
 		expectEqual(c.t, "id", topic.TopicID, id)
 		expectEqual(c.t, "epoch", topic.Partitions[0].LeaderEpoch, c.epoch("t"))
 	},
+	kmsg.AlterPartitionAssignments: func(c *client, v int16, _ uid.ID) {
+		req := at(v, kmsg.NewPtrAlterPartitionAssignmentsRequest())
+		req.Topics = []kmsg.AlterPartitionAssignmentsRequestTopic{{Topic: "t", Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{
+			{Partition: 0, Replicas: []int32{1}}, {Partition: 1, Replicas: []int32{1}},
+		}}}
+		results := ask[*kmsg.AlterPartitionAssignmentsResponse](c, req).Topics[0].Partitions
+		expectCode(c.t, results[0].ErrorCode, nil)
+		expectCode(c.t, results[1].ErrorCode, kerr.UnknownTopicOrPartition)
+	},
+	kmsg.ElectLeaders: func(c *client, v int16, _ uid.ID) {
+		req := &kmsg.ElectLeadersRequest{Version: v, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: "t", Partitions: []int32{0}}}}
+		expectCode(c.t, ask[*kmsg.ElectLeadersResponse](c, req).Topics[0].Partitions[0].ErrorCode, kerr.ElectionNotNeeded)
+	},
 	kmsg.ListPartitionReassignments: func(c *client, v int16, _ uid.ID) {
 		resp := ask[*kmsg.ListPartitionReassignmentsResponse](c, &kmsg.ListPartitionReassignmentsRequest{Version: v})
 		expectCode(c.t, resp.ErrorCode, nil)

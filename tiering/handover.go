@@ -39,10 +39,8 @@ func (p *partitions) handOver(ctx context.Context) (int64, error) {
 	})
 	return clock.Never, wide(slices.Values(leaving), func(l *Log) error {
 		if !l.released() && !l.appender.refusing() {
-			// The bulk goes while producers are still served. If it cannot, they must
-			// not go on being answered with less durability than the catalog promises.
-			err := l.uploadAll(ctx)
-			if _, converting := p.misfit(l); err != nil && (l.journaled || !converting) {
+			// The bulk goes while producers are still served.
+			if err := l.uploadAll(ctx); err != nil {
 				return err
 			}
 		}
@@ -80,6 +78,14 @@ func (p *partitions) releaseAll(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// keepPromise stops the writes of a log that is to be journaled and is not yet, which
+// would be acknowledged with less durability than the catalog says.
+func (l *Log) keepPromise() {
+	if !l.journaled && l.Topic().Journaled(l.partition) {
+		l.appender.refuse(fmt.Errorf("%w: %s is about to be journaled", ErrUnavailable, l.name))
+	}
 }
 
 func (l *Log) released() bool {

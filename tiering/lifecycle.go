@@ -36,6 +36,7 @@ func (l *Log) start() {
 		repair: task.New(task.Logged(l.logger, "repair", l.repair)),
 	}
 	l.manifest.OnPublish(l.onPublish)
+	l.keepPromise()
 	l.life.started.Store(true)
 	l.chores.upload.Wake()
 	l.chores.sweep.Wake()

@@ -169,6 +169,7 @@ func (l *Log) configure(s *settings) {
 	if old := l.settings.Swap(s); l.node.journalLife(s.config) < l.node.journalLife(old.config) {
 		l.node.journal.trimmer.demand(l.node.journal.trimmer.reach(l))
 	}
+	l.keepPromise()
 	l.head.SetLimits(l.node.headLimits(s.config))
 	l.changed()
 }

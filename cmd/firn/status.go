@@ -84,7 +84,7 @@ func troubles(partitions []adminapi.PartitionStatus) (notes []string) {
 }
 
 func printPartitionStatus(t table, partitions []adminapi.PartitionStatus) {
-	t.row("PARTITION", "LEADER", "FACTOR", "DURABLE IN", "START", "LOCAL FROM", "UPLOADED TO", "END")
+	t.row("PARTITION", "LEADER", "FACTOR", "DURABILITY", "START", "LOCAL FROM", "UPLOADED TO", "END")
 	for _, p := range partitions {
 		if o := p.Offsets; o != nil {
 			t.row(p.Partition, p.Leader, p.ReplicationFactor, p.Durability, o.Start, o.LocalStart, o.Uploaded, o.End)
@@ -95,7 +95,7 @@ func printPartitionStatus(t table, partitions []adminapi.PartitionStatus) {
 }
 
 func printTopicStatus(t table, partitions []adminapi.PartitionStatus) {
-	t.row("TOPIC", "PARTITIONS", "FACTOR", "DURABLE IN", "BLOCKED")
+	t.row("TOPIC", "PARTITIONS", "FACTOR", "DURABILITY", "BLOCKED")
 	for len(partitions) > 0 {
 		first, n, blocked := partitions[0], 0, 0
 		var factor, durability any = first.ReplicationFactor, first.Durability

@@ -39,7 +39,7 @@ type BrokerStatus struct {
 // The durabilities of a partition.
 const (
 	OnDisk   = "disk"
-	InBucket = "bucket"
+	InBucket = "journal"
 )
 
 // PartitionStatus is one partition, as its broker describes it.

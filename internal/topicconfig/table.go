@@ -113,7 +113,7 @@ var table = []*config{
 		set: func(c *Config, v setting.Value) { c.TimestampAfterMaxMs = v.Int },
 	}, {
 		name: "unclean.leader.election.enable", kind: setting.Bool, fallback: "false", broker: from("unclean.leader.election.enable"),
-		doc: "Only reported. With one broker, serve --take-over is what gives up a lost disk.",
+		doc: "In a cluster, whether a partition of replication factor 1 gives up its dead broker's disk, and moves.",
 		set: func(c *Config, v setting.Value) { c.UncleanLeaderElection = v.Bool },
 	},
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/group"
 	"github.com/firnlog/firn/broker/internal/txn"
 	"github.com/firnlog/firn/internal/topicconfig"
@@ -54,6 +55,7 @@ func TestTheDefaults(t *testing.T) {
 		NodeID: -1, NumPartitions: 1, DefaultReplicationFactor: 1, AutoCreateTopics: true, DeleteTopics: true,
 		SocketRequestMaxBytes: 100 << 20, FetchMaxBytes: 55 << 20, MaxConnections: 1<<31 - 1, ConnectionsMaxIdle: 10 * time.Minute,
 		UploadMaxLag: 15 * time.Minute, ProducerExpiry: 24 * time.Hour, ObjectBytes: 64 << 20, CacheBytes: 256 << 20, CompactionMemoryBytes: 128 << 20,
+		Etcd: cluster.Etcd{Prefix: "/firn"}, SessionTimeout: 5 * time.Second, JournalInterval: 50 * time.Millisecond, JournalBytes: 4 << 30,
 		FetchSessions: 1000, OffsetsPartitions: 8, OffsetsSegmentBytes: 100 << 20, OffsetsTimeout: 5 * time.Second,
 		Groups: group.Config{
 			InitialDelayMs: 3000, MinSessionMs: 6000, MaxSessionMs: 1_800_000, MaxSize: 1<<31 - 1, MaxMetadataBytes: 4096,
@@ -76,8 +78,12 @@ func TestEachSettingReachesItsField(t *testing.T) {
 		group.max.size=24 offset.metadata.max.bytes=25 offsets.retention.minutes=26 offsets.retention.check.interval.ms=27
 		offsets.commit.timeout.ms=28 offsets.topic.num.partitions=29 offsets.topic.segment.bytes=30
 		transaction.max.timeout.ms=31 transactional.id.expiration.ms=32 transaction.abort.timed.out.transaction.cleanup.interval.ms=33
-		transaction.state.log.num.partitions=34 transaction.state.log.segment.bytes=35`)
+		transaction.state.log.num.partitions=34 transaction.state.log.segment.bytes=35
+		etcd.endpoints=a:1,b:2 etcd.prefix=/p etcd.ca.file=ca etcd.cert.file=cert etcd.key.file=key etcd.user=u etcd.password.file=pw
+		broker.session.timeout.ms=36000 journal.interval.ms=37 journal.max.bytes=38MiB`)
 	hasFields(t, s, Settings{
+		Etcd:           cluster.Etcd{Endpoints: []string{"a:1", "b:2"}, Prefix: "/p", CAFile: "ca", CertFile: "cert", KeyFile: "key", User: "u", PasswordFile: "pw"},
+		SessionTimeout: 36 * time.Second, JournalInterval: 37 * time.Millisecond, JournalBytes: 38 << 20,
 		Transactions: txn.Config{MaxTimeoutMs: 31, ExpiryMs: 32, GraceMs: 33}, TransactionPartitions: 34, TransactionSegmentBytes: 35,
 		Groups:        group.Config{InitialDelayMs: 21, MinSessionMs: 22, MaxSessionMs: 23, MaxSize: 24, MaxMetadataBytes: 25, RetentionMs: 26 * 60_000, RetentionCheckMs: 27},
 		FetchSessions: 20, OffsetsTimeout: 28 * time.Millisecond, OffsetsPartitions: 29, OffsetsSegmentBytes: 30,
