@@ -74,7 +74,7 @@ func TestANewClusterComesBackFromTheBucketAlone(t *testing.T) {
 		b.Start()
 	}
 	s.carriesOn(successors...)
-	if described := successors[0].Do("", "topic", "describe", plainTopic); !strings.Contains(described, "123456789") || !strings.Contains(described, "8192") {
+	if described := successors[0].Do("", "topic", "describe", plainTopic); !strings.Contains(described, "123456789") || !strings.Contains(described, "4096") {
 		t.Errorf("the topic has lost its configs:\n%s", described)
 	}
 	s.end()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"strconv"
 	"sync"
 	"testing"
@@ -25,7 +26,7 @@ const (
 	group                   = "readers"
 
 	// A number is sent at each tick, whether or not the last has been acknowledged.
-	tick       = 40 * time.Millisecond
+	tick       = 100 * time.Millisecond
 	abortEvery = 3
 )
 
@@ -45,7 +46,7 @@ func startLoad(t *testing.T, c *firncluster.Cluster, factor int) *load {
 	t.Helper()
 	l := &load{t: t, cluster: c, history: newHistory(), finishing: make(chan struct{})}
 	// Segments close now and then, so a failure finds records in the journal and in uploads.
-	c.Brokers[0].Do("", "topic", "create", plainTopic, atomicTopic, "-p", strconv.Itoa(partitions), "-r", strconv.Itoa(factor), "-c", "segment.bytes=8192")
+	c.Brokers[0].Do("", "topic", "create", plainTopic, atomicTopic, "-p", strconv.Itoa(partitions), "-r", strconv.Itoa(factor), "-c", "segment.bytes=4096")
 	plain, atomic := l.client(), l.client(kgo.TransactionalID("writer"), kgo.TransactionTimeout(5*firnproc.Patience))
 	l.producers.Go(func() {
 		l.repeat(func(n int) error { l.send(plain, n); return nil })
@@ -64,8 +65,18 @@ func (l *load) client(options ...kgo.Opt) *kgo.Client {
 		kgo.ProduceRequestTimeout(time.Second), kgo.RequestTimeoutOverhead(2 * time.Second), kgo.FetchMaxWait(500 * time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }), kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.MetadataMaxAge(time.Second), // or it would never hear that a paused coordinator has been replaced
-		kgo.RequestRetries(1 << 20), kgo.RetryTimeout(firnproc.Patience),
+		kgo.RequestRetries(1 << 20), kgo.RetryTimeout(firnproc.Patience), kgo.Dialer(dial),
 	}, options...)...)
+}
+
+// dial has a refused connection look like a broken one, which the client retries even
+// when no broker at all is up.
+func dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", err.Error(), net.ErrClosed)
+	}
+	return conn, nil
 }
 
 func (l *load) repeat(step func(n int) error) {
