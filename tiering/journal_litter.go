@@ -3,6 +3,7 @@ package tiering
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/clock"
@@ -10,6 +11,9 @@ import (
 	"github.com/firnlog/firn/internal/task"
 	"github.com/firnlog/firn/objectstore"
 )
+
+// minLitterPause keeps a bucket whose writes are never late from being swept without rest.
+const minLitterPause = 10 * time.Second
 
 // litter deletes the journal objects, of any broker, that its record says are not
 // needed: those of finished incarnations, and those that landed after their trim.
@@ -42,7 +46,7 @@ func (l *litter) sweep(ctx context.Context) (int64, error) {
 	}
 	// A peer that was waiting for late PUTs may go at any time, and never come back.
 	if l.node.clustered() {
-		return l.node.quietAfter(clock.Now()), nil
+		return max(l.node.quietAfter(clock.Now()), clock.After(minLitterPause)), nil
 	}
 	return clock.Never, nil
 }
