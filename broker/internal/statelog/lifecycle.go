@@ -97,7 +97,7 @@ func (h *Host[M]) tick(ctx context.Context, r *run[M]) (int64, error) {
 	if err == nil && last.Wait(ctx) != nil && ctx.Err() == nil {
 		err = h.settle(r, last)
 	}
-	if errors.Is(err, tiering.ErrUnavailable) {
+	if errors.Is(err, tiering.ErrUnavailable) || errors.Is(err, ErrElsewhere) {
 		return clock.Never, nil // the partition is moving, and the end of its run has woken the task
 	}
 	return due, err
