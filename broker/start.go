@@ -53,7 +53,12 @@ func Start(ctx context.Context, c Config) (_ *Broker, err error) {
 		return nil, err
 	}
 	b.coordinate(c.Logger)
-	b.serve(ctx, ports.kafka, c.Logger)
+	if err := b.serve(ctx, ports.kafka, c.Logger); err != nil {
+		closing, cancel := context.WithTimeout(ctx, drainTime)
+		defer cancel()
+		_ = b.Close(closing) // the next start finishes what this leaves
+		return nil, err
+	}
 	return b, nil
 }
 
@@ -133,7 +138,7 @@ func (b *Broker) follow(ctx context.Context) (int64, error) {
 	return clock.Never, errors.Join(b.groups.Follow(ctx), b.transactions.Follow(ctx))
 }
 
-func (b *Broker) serve(ctx context.Context, listener net.Listener, logger *slog.Logger) {
+func (b *Broker) serve(ctx context.Context, listener net.Listener, logger *slog.Logger) error {
 	s := b.settings
 	backend := admin.NewBackend(b.store, b.cluster, b.compactor, b.eraser, reserved)
 	// Nothing may ask a question until all have their handlers, which is now.
@@ -147,6 +152,10 @@ func (b *Broker) serve(ctx context.Context, listener net.Listener, logger *slog.
 		MaxRequestBytes: s.SocketRequestMaxBytes, MaxConnections: min(s.MaxConnections, affordableConnections()), MaxIdle: s.ConnectionsMaxIdle,
 		Logger: logger, Meter: b.admin.Meter(),
 	})
+	if err := b.cluster.CheckAddress(ctx); err != nil {
+		return err
+	}
 	b.cluster.Serve(ctx, b.eraser.Refresh)
 	b.admin.Ready(backend)
+	return nil
 }

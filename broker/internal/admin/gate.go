@@ -59,7 +59,9 @@ func (g *gate) open(b *Backend) {
 // close ends the contexts of the requests inside, and waits for them.
 func (g *gate) close() {
 	g.mu.Lock()
-	g.stop()
+	if g.stop != nil {
+		g.stop()
+	}
 	g.mu.Unlock()
 	g.inside.Wait()
 }

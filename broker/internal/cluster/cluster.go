@@ -13,6 +13,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -48,7 +49,7 @@ type Config struct {
 }
 
 // A Cluster is one broker's membership. It is safe for concurrent use. Its life is
-// New, Advertise, Join, Attach, Serve, Leave, Stop and Close.
+// New, Advertise, Join, Attach, CheckAddress, Serve, Leave, Stop and Close.
 type Cluster struct {
 	config   Config
 	registry *registry // nil if the broker runs alone
@@ -79,6 +80,9 @@ func New(ctx context.Context, config Config) (*Cluster, error) {
 	c := &Cluster{config: config, self: Member{Node: config.Node, Rack: config.Rack}, methods: map[string]handler{}, changed: make(chan struct{})}
 	c.self.Run, c.self.Phase = uid.New(), Joining
 	if len(config.Etcd.Endpoints) == 0 {
+		if e := config.Etcd; e.CAFile+e.CertFile+e.KeyFile+e.User+e.PasswordFile != "" {
+			return nil, errors.New("an option for etcd needs --etcd, without which this broker would run alone")
+		}
 		c.self.Phase = Serving
 		c.rebuild()
 		return c, nil
@@ -138,7 +142,7 @@ func (c *Cluster) Serve(ctx context.Context, onNews func()) {
 // Leave has the broker's partitions given to others, and returns once they have
 // gone, or it is clear that they will not.
 func (c *Cluster) Leave(ctx context.Context) {
-	if c.Alone() {
+	if c.Alone() || !c.serving.Load() {
 		return
 	}
 	c.change(func(self *Member) { self.Phase = Leaving })

@@ -76,14 +76,16 @@ func (e Etcd) dial(ctx context.Context) (*clientv3.Client, error) {
 
 // secure reports whether the endpoints use TLS, which all or none must.
 func (e Etcd) secure() (secure bool, err error) {
+	// Before any is quoted, since a comma in a password splits it between two.
+	if strings.Contains(strings.Join(e.Endpoints, ""), "@") {
+		return false, errors.New("--etcd has a user in a URL; give --etcd-user and --etcd-password-file")
+	}
 	for i, endpoint := range e.Endpoints {
 		u, err := url.Parse(endpoint)
 		if !strings.Contains(endpoint, "://") {
 			u, err = url.Parse("http://" + endpoint)
 		}
 		switch {
-		case strings.Contains(endpoint, "@"): // not quoted, since it may hold a password
-			return false, errors.New("--etcd has a user in a URL; give --etcd-user and --etcd-password-file")
 		case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Port() == "" || strings.Trim(u.Path, "/") != "":
 			return false, fmt.Errorf("--etcd has %q; write http://HOST:PORT or https://HOST:PORT", endpoint)
 		case i > 0 && secure != (u.Scheme == "https"):
@@ -133,8 +135,8 @@ func (e Etcd) password() (string, error) {
 		return "", nil
 	}
 	text, err := os.ReadFile(e.PasswordFile)
-	if err != nil {
-		return "", fmt.Errorf("--etcd-password-file: %w", err)
+	if err != nil { // whose path may be the password itself
+		return "", fmt.Errorf("--etcd-password-file: the file cannot be read: %w", errors.Unwrap(err))
 	}
 	password := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
 	if password == "" {
@@ -145,7 +147,7 @@ func (e Etcd) password() (string, error) {
 
 // diagnose finds why the first endpoint is silent, which etcd's client keeps to itself.
 func (e Etcd) diagnose(ctx context.Context, secure *tls.Config) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := context.WithTimeout(ctx, etcdTime)
 	defer cancel()
 	_, address, found := strings.Cut(strings.TrimSuffix(e.Endpoints[0], "/"), "://")
 	if !found {

@@ -20,6 +20,8 @@ const (
 	leaseSlack = 1500 * time.Millisecond
 	// vetTime bounds one question to a broker that may be dead or paused.
 	vetTime = 4 * time.Second
+	// knockTime bounds one that can only shorten the wait for a lease.
+	knockTime = time.Second
 )
 
 // Join takes the node id, once it is sure that the broker belongs in this cluster.
@@ -86,16 +88,16 @@ func (c *Cluster) identify(ctx context.Context, directory uid.ID) (uid.ID, error
 	return id, nil
 }
 
-// persist calls check with the members until it passes, for a while. Whatever a
-// dead broker has left in etcd goes within a lease.
-func (c *Cluster) persist(ctx context.Context, patience time.Duration, check func(View) error) error {
+// persist calls check with the members until it passes or is final, for a while.
+// Whatever a dead broker has left in etcd goes within a lease.
+func (c *Cluster) persist(ctx context.Context, patience time.Duration, check func(View) (final bool, err error)) error {
 	for deadline := time.Now().Add(patience + leaseSlack); ; {
 		late := time.Now().After(deadline)
 		view, _, err := c.registry.members(ctx)
 		if err != nil {
 			return err
 		}
-		if err = check(view); err == nil || late {
+		if final, err := check(view); err == nil || final || late {
 			return err
 		}
 		select {
@@ -111,19 +113,35 @@ func (c *Cluster) awaitNodeID(ctx context.Context) error {
 	if lease > 0 {
 		c.config.Logger.Info("waiting to see whether the last broker with this node id is dead", "node", c.Node(), "lease", lease)
 	}
-	return c.persist(ctx, lease, func(v View) error {
+	return c.persist(ctx, lease, func(v View) (bool, error) {
 		if m := v.Member(c.Node()); m != nil {
-			return fmt.Errorf("node %d is running already, at %s; give this broker another --node-id", m.Node, m.Address())
+			// At its own address, a broker that restarts would only wait for itself.
+			return m.Address() != c.self.Address() && c.thrives(ctx, m), errRunning(m.Node, m.Address())
 		}
-		return nil
+		return true, nil
 	})
+}
+
+func errRunning(node int32, address string) error {
+	return fmt.Errorf("node %d is running already, at %s; give this broker another --node-id", node, address)
+}
+
+// thrives reports whether a member shows that there is no use in waiting for its lease to end.
+func (c *Cluster) thrives(ctx context.Context, m *Member) bool {
+	if m.Phase != Serving {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, knockTime)
+	defer cancel()
+	_, err := vetMethod.askAt(ctx, c, m.Node, m.Address(), vetting{})
+	return err == nil
 }
 
 // findStrangers refuses an etcd that the bucket's running brokers do not use. As its
 // controller, this broker would take them for dead. If their etcd has only been
 // wiped, they are back in it within a lease.
 func (c *Cluster) findStrangers(ctx context.Context, roster catalog.Roster) error {
-	return c.persist(ctx, c.config.SessionTimeout, func(v View) error {
+	return c.persist(ctx, c.config.SessionTimeout, func(v View) (bool, error) {
 		var asking errgroup.Group
 		for node, b := range roster {
 			if b.State != catalog.Running || b.Address == "" || b.Address == c.self.Address() || v.Member(node) != nil && node != c.Node() {
@@ -136,12 +154,12 @@ func (c *Cluster) findStrangers(ctx context.Context, roster catalog.Roster) erro
 				case err != nil:
 					return nil
 				case node == c.Node():
-					return fmt.Errorf("node %d is running already, at %s; give this broker another --node-id", node, b.Address)
+					return errRunning(node, b.Address)
 				}
 				return fmt.Errorf("node %d of %s is running at %s, and is not in %s; give --etcd and --etcd-prefix as that broker has them", node, c.bucket, b.Address, c.registry)
 			})
 		}
-		return asking.Wait()
+		return false, asking.Wait()
 	})
 }
 
@@ -156,29 +174,38 @@ func (c *Cluster) meetPeers(ctx context.Context) error {
 	}
 	defer func() { _ = c.bucket.Delete(ctx, q.key()) }() // it holds nothing
 
-	var refusal error
-	err := c.persist(ctx, c.config.SessionTimeout, func(v View) error {
+	return c.persist(ctx, c.config.SessionTimeout, func(v View) (bool, error) {
 		for _, m := range v {
 			if m.Address() == q.Address {
-				return fmt.Errorf("node %d advertises %s already; give this broker an --advertise that its peers reach it at", m.Node, q.Address)
+				return c.thrives(ctx, m), fmt.Errorf("node %d advertises %s already; give this broker an --advertise that its peers reach it at", m.Node, q.Address)
 			}
 			if !m.fit() {
 				continue
 			}
 			asking, cancel := context.WithTimeout(ctx, 2*vetTime)
-			_, refusal = vetMethod.askAt(asking, c, m.Node, m.Address(), q)
-			if cancel(); errors.Is(refusal, ErrUnreachable) {
-				return fmt.Errorf("%w; every broker must reach the others at their --advertise", refusal)
-			} else if refusal != nil {
-				return nil
+			_, err := vetMethod.askAt(asking, c, m.Node, m.Address(), q)
+			if cancel(); errors.Is(err, ErrUnreachable) {
+				return false, fmt.Errorf("%w; every broker must reach the others at their --advertise", err)
+			} else if err != nil {
+				return true, err
 			}
 		}
-		return nil
+		return true, nil
 	})
-	if err != nil {
-		return err
+}
+
+// CheckAddress makes sure that it is this broker, which must answer Envelopes by
+// now, that listens at its advertised address. Join can tell only that something does.
+func (c *Cluster) CheckAddress(ctx context.Context) error {
+	if c.Alone() {
+		return nil
 	}
-	return refusal
+	ctx, cancel := context.WithTimeout(ctx, 2*vetTime)
+	defer cancel()
+	if _, err := vetMethod.askAt(ctx, c, c.Node(), c.View().Member(c.Node()).Address(), vetting{}); err != nil {
+		return fmt.Errorf("the advertised address leads to another server: %w; give an --advertise that leads to this broker", err)
+	}
+	return nil
 }
 
 // A vetting asks a broker to check a newcomer. An empty one shows only that it runs.

@@ -7,8 +7,8 @@ import (
 	"github.com/firnlog/firn/internal/catalog"
 )
 
-// A plan gives partitions to brokers, and moves as few as it can. It needs no
-// clock, lock or request.
+// A plan gives partitions to brokers, and moves few. It needs no clock, lock or
+// request.
 //
 // When it is done, no broker has two more partitions than another, of any one topic
 // or of all together; pinned partitions and those that wait for a broker aside. Of

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 
@@ -68,4 +69,22 @@ func (s *Server) Wipe() {
 	s.Stop()
 	s.config.Dir = s.t.TempDir()
 	s.Start()
+}
+
+// Delete removes a key, as the end of its lease would.
+func (s *Server) Delete(key string) {
+	s.t.Helper()
+	if _, err := s.etcd.Server.DeleteRange(s.t.Context(), &etcdserverpb.DeleteRangeRequest{Key: []byte(key)}); err != nil {
+		s.t.Error(err)
+	}
+}
+
+// Count returns the number of keys that start with prefix.
+func (s *Server) Count(prefix string) int64 {
+	s.t.Helper()
+	resp, err := s.etcd.Server.Range(s.t.Context(), &etcdserverpb.RangeRequest{Key: []byte(prefix), RangeEnd: []byte(prefix + "\xff"), CountOnly: true})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return resp.Count
 }
