@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firnlog/firn/internal/erasure"
+	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/internal/register"
 	"github.com/firnlog/firn/internal/task"
 	"github.com/firnlog/firn/tiering"
@@ -31,6 +31,8 @@ type Cut struct {
 	*erasure.Cutoff // nil unless it serves the partition
 	// Stopped says that it has the partition, which takes no writes until a restart.
 	Stopped bool
+	// StoppedIn is the epoch that it had opened the partition in, if it had.
+	StoppedIn *int32
 }
 
 // Cut returns where each partition ends now.
@@ -38,10 +40,21 @@ func (e *Eraser) Cut(ctx context.Context, partitions []erasure.Partition) []Cut 
 	cuts := make([]Cut, len(partitions))
 	_ = eachPartition(partitions, func(i int) (err error) {
 		_, cuts[i].Cutoff, err = e.cut(ctx, partitions[i])
-		cuts[i].Stopped = errors.Is(err, tiering.ErrStopped)
+		if cuts[i].Stopped = errors.Is(err, tiering.ErrStopped); cuts[i].Stopped {
+			cuts[i].StoppedIn = e.epochOf(partitions[i])
+		}
 		return nil
 	})
 	return cuts
+}
+
+func (e *Eraser) epochOf(part erasure.Partition) *int32 {
+	for _, l := range e.store.Logs() {
+		if l.Topic().ID == part.TopicID && l.Partition() == part.Partition {
+			return new(l.Epoch())
+		}
+	}
+	return nil
 }
 
 func eachPartition(partitions []erasure.Partition, fn func(i int) error) error {
@@ -104,16 +117,20 @@ func (e *Eraser) judgeCuts(ctx context.Context, part *erasure.Partition, answers
 		part.LastEpoch = &epoch
 		return nil
 	}
+	owned := errors.Is(err, tiering.ErrOwnerAlive)
 	for _, cuts := range answers {
-		if c := cuts[i].Cutoff; c != nil && c.Epoch == epoch && errors.Is(err, tiering.ErrOwnerAlive) {
-			part.Cutoff = c
+		switch c := cuts[i]; {
+		case owned && c.Cutoff != nil && c.Epoch == epoch:
+			part.Cutoff = c.Cutoff
+			return nil
+		case owned && c.StoppedIn != nil && *c.StoppedIn == epoch:
+			part.LastEpoch = &epoch // or its heir's first writes would lie below the cut-off
+			return nil
+		case errors.Is(err, format.ErrCorrupt) && c.Stopped: // nobody can claim a manifest that cannot be read
 			return nil
 		}
 	}
-	if slices.ContainsFunc(answers, func(cuts []Cut) bool { return cuts[i].Stopped }) {
-		return nil
-	}
-	if errors.Is(err, tiering.ErrOwnerAlive) {
+	if owned {
 		err = errors.New("its broker does not answer, and has not been found dead yet")
 	}
 	return fmt.Errorf("%s-%d: %w", part.Topic, part.Partition, err)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -27,6 +28,9 @@ const (
 	maxPendingBytes = 64 << 20
 	// erasingWidth is how many partitions are uploaded or scoured for erasures at once.
 	erasingWidth = 16
+	// acceptTime bounds the storing of a request in a cluster. Until it has passed, peers
+	// cannot tell selectors that lack a receipt from those of a request that has failed.
+	acceptTime = time.Minute
 )
 
 // ErrTooManyErasures means that a request must wait for others to finish.
@@ -193,14 +197,20 @@ func (e *Eraser) admit(p *pending) error {
 // accept stores the selectors, and then the receipt, which makes them count.
 func (e *Eraser) accept(p *pending) error {
 	defer e.announce()
+	ctx := e.ctx
+	if e.peers != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, acceptTime)
+		defer cancel()
+	}
 	var quietAt int64
 	stored, err := p.keys.Encode()
 	if err == nil {
-		ctx := objectstore.WithDoubt(e.ctx, func() { quietAt = e.store.QuietAfter(clock.Now()) })
+		ctx := objectstore.WithDoubt(ctx, func() { quietAt = e.store.QuietAfter(clock.Now()) })
 		_, err = e.bucket.Put(ctx, selectorsKey(p.id), objectstore.Bytes(stored), objectstore.Condition{})
 	}
 	if err == nil {
-		err = p.receipt.Edit(e.ctx, func(r *erasure.Receipt) error {
+		err = p.receipt.Edit(ctx, func(r *erasure.Receipt) error {
 			r.QuietAt = quietAt
 			return nil
 		})

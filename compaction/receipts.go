@@ -62,11 +62,19 @@ func (e *Eraser) resumeAll(ctx context.Context) error {
 		if _, known := e.strays[id]; !isStray {
 			delete(e.strays, id)
 		} else if !known {
-			e.strays[id] = stray{e.store.QuietAfter(clock.Now()), true}
+			e.strays[id] = stray{e.store.QuietAfter(e.acceptedBy()), true}
 		}
 		e.mu.Unlock()
 	}
 	return nil
+}
+
+// acceptedBy returns when others will have stored, or given up, the requests that they are storing now.
+func (e *Eraser) acceptedBy() int64 {
+	if e.peers == nil {
+		return clock.Now()
+	}
+	return clock.After(acceptTime)
 }
 
 // catchUp reads what peers have done.

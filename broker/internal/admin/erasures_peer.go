@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -109,7 +110,7 @@ func (b *Backend) describePart(part *erasure.Partition, answers []cluster.Answer
 	for _, a := range answers {
 		if theirs := a.Value[id]; a.Node == owner && a.Err == nil {
 			if theirs != nil && i < len(theirs.Partitions) {
-				part.Progress, part.Blocker = theirs.Partitions[i].Progress, theirs.Partitions[i].Blocker
+				part.Progress, part.Blocker = theirs.Partitions[i].Progress, cmp.Or(theirs.Partitions[i].Blocker, theirs.Blocker)
 			}
 			return
 		}
