@@ -66,6 +66,9 @@ func (w *markerWriter) locate(_ context.Context, targets []markerTarget) ([]logP
 }
 
 func (w *markerWriter) mark(ctx context.Context, q marking) ([]int16, error) {
+	if err := w.checkMarking(q); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, maxTimeout)
 	defer cancel()
 	errs, codes := make([]error, len(q.Targets)), make([]int16, len(q.Targets))
@@ -86,4 +89,17 @@ func (w *markerWriter) mark(ctx context.Context, q marking) ([]int16, error) {
 		}
 	}
 	return codes, nil
+}
+
+// checkMarking refuses what no coordinator sends.
+func (w *markerWriter) checkMarking(q marking) error {
+	for _, t := range q.Targets {
+		if t.Seen == nil || q.Marker.ProducerID < 0 || q.Marker.ProducerEpoch < 0 {
+			return refuse(kerr.InvalidRequest, "a marker needs a producer, and the position of each log")
+		}
+		if topic := w.store.Catalog().TopicByID(t.Topic); topic != nil && topic.Name == transactionsTopic {
+			return checkMarkable(topic, t.Number)
+		}
+	}
+	return nil
 }
