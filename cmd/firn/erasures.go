@@ -34,6 +34,8 @@ erasures stop waiting for that broker's data directory, and name it on their rec
 			switch err := f.check(cmd); {
 			case err != nil:
 				return err
+			case len(args) > 0 && !erasure.IsID(args[0]): // it may be a key, which no URL should hold
+				return errors.New("that is not an erasure's ID; 'firn erasures' lists them")
 			case cmd.Flags().Changed("write-off"):
 				if err := writeOff(cmd.Context(), &f.adminFlags, node, p); err != nil || len(args) == 0 {
 					return err
@@ -62,9 +64,6 @@ func writeOff(ctx context.Context, f *adminFlags, node int32, p *process) error 
 }
 
 func showErasure(ctx context.Context, f *waitFlags, id string, p *process) error {
-	if !erasure.IsID(id) { // it may be a key, which no URL should hold
-		return errors.New("that is not an erasure's ID; 'firn erasures' lists them")
-	}
 	receipt, err := f.receipt(ctx, id)
 	if err == nil && f.wait {
 		receipt, err = f.await(ctx, receipt, p.stderr)
