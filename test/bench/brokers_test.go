@@ -80,7 +80,7 @@ func (c *contender) newTopic(b *testing.B, partitions int, configs ...string) lo
 		name, value, _ := strings.Cut(config, "=")
 		values[name] = &value
 	}
-	_, err := c.admin.CreateTopic(b.Context(), int32(partitions), 1, values, t.Name)
+	_, err := c.admin.CreateTopic(b.Context(), int32(partitions), -1, values, t.Name)
 	must(b, err)
 	c.ends(b, t)
 	return t

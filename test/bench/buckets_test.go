@@ -1,6 +1,8 @@
 package bench
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -106,4 +108,21 @@ func (s store) download(b *testing.B, endpoint, url string) figures {
 	}
 	must(b, gets.Wait())
 	return figures{rate: float64(total) / mib / time.Since(began).Seconds()}
+}
+
+// put writes an object of an open bucket.
+func put(ctx context.Context, transport *http.Transport, url string, data []byte) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPut, url, bytes.NewReader(data))
+	if err != nil {
+		return err
+	}
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("PUT %s: %s", url, resp.Status)
+	}
+	return nil
 }
