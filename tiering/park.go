@@ -1,11 +1,15 @@
 package tiering
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
+	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/internal/journal"
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/objectstore"
@@ -69,23 +73,33 @@ type lot struct {
 // unpark drains what was parked for a log whose last owner is finished. The names
 // sort by offset, and a batch that was parked twice is taken once.
 func (l *Log) unpark(ctx context.Context, m *Manifest) error {
-	var parked []objectstore.Object
-	for object, err := range l.node.Bucket.List(ctx, l.prefix+"0") {
-		if err != nil {
-			return err
-		}
-		if _, ours := parseObjectName(strings.TrimPrefix(object.Key, l.prefix)); ours && strings.HasSuffix(object.Key, parkedSuffix) {
-			parked = append(parked, object)
-		}
-	}
-	if len(parked) == 0 {
-		return nil
+	parked, err := l.listParked(ctx)
+	if err != nil || len(parked) == 0 {
+		return err
 	}
 	stuck, err := l.node.drainObjects(ctx, m.Owner, parked)
+	if errors.Is(err, format.ErrCorrupt) {
+		// An object is missing too if another broker has claimed the log, and swept it.
+		if left, err := l.listParked(ctx); err != nil || !slices.Equal(left, parked) {
+			return cmp.Or(err, errOvertaken)
+		}
+	}
 	if damage := stuck[l.id()]; damage != nil {
 		return fmt.Errorf("%w: its parked records cannot be taken in: %w", ErrStopped, damage)
 	} else if err != nil {
 		return err
 	}
 	return l.manifest.Refresh(ctx)
+}
+
+func (l *Log) listParked(ctx context.Context) (parked []objectstore.Object, _ error) {
+	for object, err := range l.node.Bucket.List(ctx, l.prefix+"0") {
+		if err != nil {
+			return nil, err
+		}
+		if _, ours := parseObjectName(strings.TrimPrefix(object.Key, l.prefix)); ours && strings.HasSuffix(object.Key, parkedSuffix) {
+			parked = append(parked, object)
+		}
+	}
+	return parked, nil
 }

@@ -137,3 +137,26 @@ func TestALateRecovererLeavesTheNextIncarnationAlone(t *testing.T) {
 		b.Partition("t").Want("0:a=1", "1:b=2")
 	})
 }
+
+func TestAClaimWhoseParkedRecordsAnotherTakesInFirstDoesNotStopThePartition(t *testing.T) {
+	rig.Run(t, func(a *rig.Rig) {
+		b, c := a.StartCluster(), a.Peer().Join(3)
+		c.Start()
+		a.JournaledTopic("t").Produce("a=1")
+		b.When(rig.On(fakebucket.Get, "/manifest"), func(context.Context, func() error) error { return format.ErrNewer })
+		b.Recover(a.Kill())
+
+		resume := b.Hold(rig.On(fakebucket.ReadAt, ".parked"))
+		b.Partition("t").Assign(2)
+		c.Follow()
+		c.Partition("t").Assign(3)
+		c.Partition("t").WantTidy()
+		resume()
+		synctest.Wait()
+
+		c.Partition("t").Assign(2)
+		b.Follow()
+		b.Sleep(time.Minute)
+		b.Partition("t").Want("0:a=1")
+	})
+}
