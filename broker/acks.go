@@ -17,7 +17,7 @@ import (
 
 // moveTime is how long the refusal of a partition that is moving waits for its next
 // leader. Told too early, a client finds none, and may take seconds to look again.
-const moveTime = time.Second
+const moveTime = 2 * time.Second
 
 // acks holds a produce response back until its batches are durable.
 type acks struct {

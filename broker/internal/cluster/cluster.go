@@ -35,6 +35,9 @@ const (
 	spreadTime = 3 * time.Second
 	// leaveTime bounds how long a stopping broker serves while its partitions move.
 	leaveTime = 30 * time.Second
+	// lingerTime is how long it then stays, to tell producers where they have gone. One
+	// that finds the port closed instead may take seconds to ask for metadata again.
+	lingerTime = time.Second
 )
 
 // Config describes a broker's place in a cluster.
@@ -54,6 +57,8 @@ type Cluster struct {
 	config   Config
 	registry *registry // nil if the broker runs alone
 	session  *session
+	monitor  *task.Task // of the bucket, for as long as there is a session
+	joinSeen int64      // the monitor's alone
 	bucket   objectstore.Bucket
 	id       uid.ID
 	client   peer.Client
@@ -62,10 +67,12 @@ type Cluster struct {
 	store *tiering.Store
 
 	// These are set by Serve.
-	onNews                      func()
-	controller, reader, monitor *task.Task
-	serving                     atomic.Bool
-	troubled                    atomic.Int64 // when the bucket last failed this broker
+	onNews             func()
+	controller, reader *task.Task
+	recoveries         *recoveries
+	stranded           strandings // the controller's alone
+	serving            atomic.Bool
+	troubled           atomic.Int64 // when the bucket last failed this broker
 
 	mu           sync.Mutex
 	self         Member
@@ -121,14 +128,13 @@ func (c *Cluster) Serve(ctx context.Context, onNews func()) {
 	if !c.Alone() {
 		c.controller = task.New(task.Logged(c.config.Logger, "controlling the cluster", c.control))
 		c.reader = task.New(task.Logged(c.config.Logger, "reading the catalog", c.readCatalog))
-		c.monitor = task.New(c.checkBucket)
+		c.recoveries = newRecoveries()
 	}
 	c.serving.Store(true)
 	c.change(func(self *Member) { self.Phase, self.Incarnation = Serving, c.store.Self().Number })
 	if c.Alone() {
 		return
 	}
-	c.monitor.Wake()
 	c.reader.Wake()
 	onNews()
 	// Both keep trying. To wait for them spares the first clients a retry.
@@ -145,13 +151,20 @@ func (c *Cluster) Leave(ctx context.Context) {
 	if c.Alone() || !c.serving.Load() {
 		return
 	}
+	leads := func() bool {
+		return slices.ContainsFunc(c.store.Logs(), func(l *tiering.Log) bool { return l.Err() == nil })
+	}
+	led := leads()
 	c.change(func(self *Member) { self.Phase = Leaving })
 	ctx, cancel := context.WithTimeout(ctx, leaveTime)
 	defer cancel()
-	c.Await(ctx, func(v View) bool {
-		return !c.Connected() || !slices.ContainsFunc(v, (*Member).fit) ||
-			!slices.ContainsFunc(c.store.Logs(), func(l *tiering.Log) bool { return l.Err() == nil })
-	})
+	c.Await(ctx, func(v View) bool { return !c.Connected() || !slices.ContainsFunc(v, (*Member).fit) || !leads() })
+	if led && !leads() {
+		select {
+		case <-time.After(lingerTime):
+		case <-ctx.Done():
+		}
+	}
 }
 
 // Stop ends the use of the store. The broker keeps its node id until Close, so
@@ -160,7 +173,7 @@ func (c *Cluster) Stop() {
 	if c.serving.Swap(false) && !c.Alone() {
 		c.controller.Stop()
 		c.reader.Stop()
-		c.monitor.Stop()
+		c.recoveries.stop()
 	}
 }
 
@@ -168,6 +181,7 @@ func (c *Cluster) Stop() {
 func (c *Cluster) Close(ctx context.Context) {
 	c.Stop()
 	if c.session != nil {
+		c.monitor.Stop()
 		c.session.close(ctx)
 	}
 	if c.registry != nil {
