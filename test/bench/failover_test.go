@@ -27,8 +27,8 @@ type steady struct {
 }
 
 // startSteady returns once every partition has taken a write.
-func startSteady(b *testing.B, t load.Topic, seeds kgo.Opt, beat time.Duration, recordBytes int) steady {
-	producer, err := load.StartSteady(b.Context(), t, seeds, beat, recordBytes)
+func startSteady(b *testing.B, t load.Topic, seeds kgo.Opt) steady {
+	producer, err := load.StartSteady(b.Context(), t, seeds)
 	must(b, err)
 	s := steady{producer, b}
 	s.catchUp()
@@ -61,7 +61,7 @@ func BenchmarkFailover(b *testing.B) {
 
 	during := func(event func(producer steady, controller *firncluster.Broker)) figures {
 		controller := c.Settle(c.Brokers...)
-		producer := startSteady(b, topic, c.Seeds(), 10*time.Millisecond, kib)
+		producer := startSteady(b, topic, c.Seeds())
 		time.Sleep(leadIn)
 		event(producer, controller)
 		return figures{pause: producer.stop().Seconds()}

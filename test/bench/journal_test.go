@@ -27,9 +27,9 @@ const (
 	journalSection section = "Replication factor 2, on one broker"
 )
 
-// BenchmarkJournalProduce has a new broker take 1 GiB in each turn.
+// BenchmarkJournalProduce has a new broker take 512 MiB in each turn.
 func BenchmarkJournalProduce(b *testing.B) {
-	const size = gib
+	const size = gib / 2
 	s := startStore(b, s3proxy.Speed{})
 	turn := func(producers int, uploading bool) func() figures {
 		return func() figures {
@@ -124,7 +124,7 @@ func BenchmarkJournalLatency(b *testing.B) {
 // BenchmarkJournalCost counts once. The uploads that the journal forces come minutes
 // apart, so it asks for one round of them, and spreads that over such a time.
 func BenchmarkJournalCost(b *testing.B) {
-	const window, beat, beatBytes, month = 20 * time.Second, 20 * time.Millisecond, 20_000, 30 * 24 * time.Hour
+	const window, month = 20 * time.Second, 30 * 24 * time.Hour
 	s := startStore(b, s3proxy.LikeS3)
 	for _, at := range []struct {
 		label      string
@@ -132,7 +132,7 @@ func BenchmarkJournalCost(b *testing.B) {
 	}{{"10", 10}, {"1,000", 1000}} {
 		ours := startFirn(b, s.options(b, s.proxy.Endpoint, journaled))
 		topic := ours.newTopic(b, at.partitions)
-		producer := startSteady(b, topic, kgo.SeedBrokers(topic.Addr), beat, beatBytes/at.partitions)
+		producer := startSteady(b, topic, kgo.SeedBrokers(topic.Addr))
 		var objects float64
 		steadily := counting(s.proxy, gib, func() figures { time.Sleep(window); return figures{} })
 		for _, r := range s.proxy.Requests() {

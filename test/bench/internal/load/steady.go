@@ -9,8 +9,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// A Steady sends a record to every partition of a topic at each beat, whether or not
-// the last has been acknowledged. Its franz-go is at its defaults.
+// These make 1,000 records a second.
+const steadyBeat, beatRecords, steadyRecordBytes = 10 * time.Millisecond, 10, 1 << 10
+
+// A Steady sends records to a topic's partitions in turn, whether or not the last
+// have been acknowledged. Its franz-go is at its defaults.
 type Steady struct {
 	client  *kgo.Client
 	cancel  context.CancelFunc
@@ -24,7 +27,7 @@ type Steady struct {
 }
 
 // StartSteady starts from some brokers. The Steady must be stopped.
-func StartSteady(ctx context.Context, t Topic, seeds kgo.Opt, beat time.Duration, recordBytes int) (*Steady, error) {
+func StartSteady(ctx context.Context, t Topic, seeds kgo.Opt) (*Steady, error) {
 	client, err := kgo.NewClient(seeds, kgo.DefaultProduceTopic(t.Name), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	if err != nil {
 		return nil, err
@@ -32,11 +35,11 @@ func StartSteady(ctx context.Context, t Topic, seeds kgo.Opt, beat time.Duration
 	sending, cancel := context.WithCancel(ctx)
 	s := &Steady{client: client, cancel: cancel, last: make([]time.Time, t.Partitions), sentAt: make([]time.Time, t.Partitions)}
 	s.sending.Go(func() {
-		beats := time.NewTicker(beat)
+		beats := time.NewTicker(steadyBeat)
 		defer beats.Stop()
 		for i := 0; sending.Err() == nil; <-beats.C {
-			for p := range int32(t.Partitions) {
-				client.Produce(ctx, &kgo.Record{Partition: p, Value: Value(i, recordBytes)}, s.acknowledged)
+			for range beatRecords {
+				client.Produce(ctx, &kgo.Record{Partition: int32(i % t.Partitions), Value: Value(i, steadyRecordBytes)}, s.acknowledged)
 				i++
 			}
 		}
