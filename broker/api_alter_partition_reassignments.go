@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -30,8 +31,9 @@ func (h *handlers) alterPartitionReassignments(ctx context.Context, r *wire.Requ
 	for _, t := range req.Topics {
 		topic, replicas, errs := h.topicByName(t.Topic), map[int32][]int32{}, make([]error, len(t.Partitions))
 		for i, p := range t.Partitions {
-			if errs[i] = h.checkReassignment(topic, p, req.Version == 0 || req.AllowReplicationFactorChange); errs[i] == nil {
-				replicas[p.Partition] = p.Replicas
+			var list []int32
+			if list, errs[i] = h.reassignment(topic, p, req.Version == 0 || req.AllowReplicationFactorChange); errs[i] == nil {
+				replicas[p.Partition] = list
 			}
 		}
 		var failure error
@@ -49,24 +51,29 @@ func (h *handlers) alterPartitionReassignments(ctx context.Context, r *wire.Requ
 	return wire.Reply{Body: resp}, nil
 }
 
-func (h *handlers) checkReassignment(topic topicRef, p kmsg.AlterPartitionAssignmentsRequestTopicPartition, anyFactor bool) error {
+// reassignment returns the list to record for a partition.
+func (h *handlers) reassignment(topic topicRef, p kmsg.AlterPartitionAssignmentsRequestTopicPartition, anyFactor bool) ([]int32, error) {
 	if err := checkPartition(topic, p.Partition); err != nil {
-		return err
+		return nil, err
 	}
 	view := h.cluster.View()
 	moving, leader := h.moving(view, topic.Topic, p.Partition)
 	if p.Replicas == nil { // which cancels
 		if !moving {
-			return refuse(kerr.NoReassignmentInProgress, "partition %d is not moving", p.Partition)
+			return nil, refuse(kerr.NoReassignmentInProgress, "partition %d is not moving", p.Partition)
 		}
-		return nil
+		return nil, nil
 	}
-	listed := h.cluster.Replicas(view, topic.Topic, p.Partition, leader)
-	if err := h.checkReplicas(p.Partition, p.Replicas, append(listed, catalog.NoOwner)); err != nil {
-		return err
+	listed, factor, list := h.cluster.Replicas(view, topic.Topic, p.Partition, leader), topic.Factor(p.Partition), p.Replicas
+	if err := h.checkReplicas(p.Partition, list, append(listed, catalog.NoOwner)); err != nil {
+		return nil, err
 	}
-	if factor := topic.Factor(p.Partition); !anyFactor && len(p.Replicas) != factor && len(p.Replicas) != len(listed) {
-		return refuse(kerr.InvalidReplicationFactor, "partition %d has the replication factor %d, and the request allows no change", p.Partition, factor)
+	// With fewer brokers than the factor, a plan made from Metadata must not lower it.
+	if len(listed) <= len(list) && len(list) < factor && !slices.Contains(list, catalog.NoOwner) {
+		list = append(list, slices.Repeat([]int32{catalog.NoOwner}, factor-len(list))...)
 	}
-	return nil
+	if !anyFactor && len(list) != factor {
+		return nil, refuse(kerr.InvalidReplicationFactor, "partition %d has the replication factor %d, and the request allows no change", p.Partition, factor)
+	}
+	return list, nil
 }

@@ -80,7 +80,7 @@ func (h *handlers) appendBatch(ctx context.Context, req *kmsg.ProduceRequest, to
 	if reserved(topic.Name) {
 		return tiering.Appended{}, refuse(kerr.InvalidTopicException, "only the broker writes to %s", topic.Name)
 	}
-	if l.Cut() {
+	if beingMended(l) {
 		return tiering.Appended{}, fmt.Errorf("%w for writes: %s has lost records with a disk, and its coordinators are being told", tiering.ErrUnavailable, l.Name())
 	}
 	var appended tiering.Appended

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/txn"
@@ -30,7 +31,7 @@ var (
 //
 // A log that was cut may have lost an abort marker, so that its producer's next commit
 // would adopt the transaction; and groups may have offsets past its end. It takes no
-// writes until the coordinators have been told.
+// writes until the coordinators have been told, or have been waited for too long.
 //
 // A broker without a journal may also lose a coordinator's latest records, while the
 // bucket keeps those of its transactions. No marker would ever end these orphans, so
@@ -42,15 +43,15 @@ type mender struct {
 	transactions *transactor
 	logger       *slog.Logger
 	task         *task.Task
+	overdue      rate.Sometimes
 
-	// These are the task's alone.
-	searched bool
-	giveUpAt int64
+	searched bool // the task's alone
 }
 
 func newMender(store *tiering.Store, c *cluster.Cluster, groups *coordinator, transactions *transactor, logger *slog.Logger) *mender {
 	m := &mender{store: store, cluster: c, groups: groups, transactions: transactions, logger: logger, searched: !c.Alone()}
 	m.task = task.New(task.Logged(logger, "mending transactions and group offsets", m.run))
+	m.overdue.Interval = 5 * time.Minute
 	rewindMethod.Handle(c, m.rewind)
 	reclaimMethod.Handle(c, m.reclaim)
 	return m
@@ -58,7 +59,7 @@ func newMender(store *tiering.Store, c *cluster.Cluster, groups *coordinator, tr
 
 // settle waits until no log is cut, or ctx ends.
 func (m *mender) settle(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, 2*mendPatience)
+	ctx, cancel := context.WithTimeout(ctx, mendPatience)
 	defer cancel()
 	var backoff task.Backoff
 	for slices.ContainsFunc(m.store.Logs(), isCut) && m.task.Run(ctx) != nil && backoff.Wait(ctx) == nil { //nolint:revive // the work is in the condition
@@ -67,6 +68,11 @@ func (m *mender) settle(ctx context.Context) {
 
 func isCut(l *tiering.Log) bool { return l.Cut() && l.Err() == nil }
 
+// beingMended reports whether a log is to refuse writes.
+func beingMended(l *tiering.Log) bool {
+	return l.Cut() && clock.Now() < l.ClaimedAt()+mendPatience.Milliseconds()
+}
+
 func (m *mender) run(ctx context.Context) (int64, error) {
 	logs := slices.DeleteFunc(m.store.Logs(), func(l *tiering.Log) bool { return l.Err() != nil || m.searched && !l.Cut() })
 	cut := slices.DeleteFunc(slices.Clone(logs), func(l *tiering.Log) bool { return !l.Cut() })
@@ -74,24 +80,21 @@ func (m *mender) run(ctx context.Context) (int64, error) {
 	defer cancel()
 	failure := errors.Join(m.abortOrphans(asking, logs), m.rewindGroups(asking, cut))
 	m.searched = m.searched || failure == nil && allOpen(m.store)
-	if len(cut) == 0 {
-		return clock.Never, failure
-	}
-
 	if failure != nil {
-		if m.giveUpAt = cmp.Or(m.giveUpAt, clock.After(mendPatience)); clock.Now() < m.giveUpAt {
-			return 0, failure
+		if slices.ContainsFunc(cut, func(l *tiering.Log) bool { return !beingMended(l) }) {
+			m.overdue.Do(func() {
+				m.logger.Warn("partitions that lost records take writes again, though not every coordinator has been told: "+
+					"open transactions may be committed in part, and groups' offsets may lie past the end", "error", failure)
+			})
 		}
-		m.logger.Warn("partitions that lost records take writes again, though not every coordinator has been told: "+
-			"open transactions may be committed in part, and groups' offsets may lie past the end", "partitions", len(cut), "error", failure)
+		return 0, failure
 	}
-	m.giveUpAt = 0
 	var mending errgroup.Group
 	mending.SetLimit(parallelMarkers)
 	for _, l := range cut {
 		mending.Go(func() error { return l.Mend(ctx) })
 	}
-	return clock.Never, cmp.Or(mending.Wait(), failure)
+	return clock.Never, mending.Wait()
 }
 
 // allOpen reports whether no partition has yet to open.

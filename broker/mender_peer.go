@@ -66,7 +66,8 @@ type openTransaction struct {
 func openTransactions(logs []*tiering.Log) (open []openTransaction) {
 	for _, l := range logs {
 		for _, p := range l.Producers() {
-			if p.TransactionStart >= 0 {
+			// One that began since the cut has lost nothing by it.
+			if p.TransactionStart >= 0 && (!l.Cut() || l.EpochAt(p.TransactionStart) < l.Epoch()) {
 				open = append(open, openTransaction{p, txn.Partition{Topic: l.Topic().Name, Number: l.Partition()}, l.Cut()})
 			}
 		}

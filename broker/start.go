@@ -76,7 +76,7 @@ func (b *Broker) join(ctx context.Context, c Config) (bucket objectstore.Bucket,
 	if err != nil {
 		return nil, err
 	}
-	return bucket, b.cluster.Join(ctx, bucket, identity.Cluster)
+	return bucket, b.cluster.Join(ctx, bucket, identity)
 }
 
 func (b *Broker) openStore(ctx context.Context, c Config) error {

@@ -197,3 +197,14 @@ func TestAnErasureOfADeletedTopicWaitsForItsRecordsInAPeersJournal(t *testing.T)
 		one.WantGone("private")
 	})
 }
+
+func TestAnErasureCoversPartitionsThatItsBrokerHadNotHeardOf(t *testing.T) {
+	runPair(t, func(one, two *rig.Rig) {
+		one.Topic("t")
+		two.Follow()
+		one.Must(one.Store.GrowTopic(one.Context(), one.Store.Catalog().Topic("t").ID, 3, nil))
+		receipt, err := two.Eraser.Erase(two.Context(), erasure.Request{Topics: []string{"t"}, Selectors: erasure.Selectors{Keys: [][]byte{[]byte("k")}}})
+		two.Must(err)
+		rig.Equal(two, "partitions", len(receipt.Partitions), 3)
+	})
+}

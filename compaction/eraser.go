@@ -120,6 +120,12 @@ func (e *Eraser) Close() {
 // appended before the call lies below the cut-offs, and none that is appended
 // after it returns. If ctx ends first, the erasure may still take place.
 func (e *Eraser) Erase(ctx context.Context, r erasure.Request) (*erasure.Receipt, error) {
+	// A peer may have grown a topic, or made another of its name, unheard of.
+	if e.peers != nil {
+		if err := e.store.RefreshCatalog(ctx); err != nil {
+			return nil, fmt.Errorf("nothing was erased; try again: %w", err)
+		}
+	}
 	receipt, err := e.draft(r)
 	if err != nil {
 		return nil, err

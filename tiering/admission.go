@@ -154,7 +154,7 @@ func (a *admission) vetHeads(cluster *catalog.Catalog) error {
 func (a *admission) announce(ctx context.Context) (*catalog.BrokerRegister, error) {
 	return a.succeed(ctx, a.NodeID, true, func(b *catalog.Broker, awaited []catalog.Incarnation) {
 		if b.Dir != a.self.Dir {
-			b.Tidied, b.Purged = 0, 0
+			b.Tidied, b.Kept, b.Purged = 0, nil, 0
 		}
 		b.Incarnation, b.State, b.Address = a.self, catalog.Running, a.Address
 		b.Journal, b.Empty, b.Awaited = catalog.Journal{}, false, awaited

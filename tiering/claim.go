@@ -90,7 +90,7 @@ func (l *Log) claim(ctx context.Context) error {
 		if !m.Released {
 			m.abandon()
 		}
-		m.dropTraces(l.node.tenure.self, l.node.roster.latest.Load().Roster)
+		m.dropTraces(l.node.tenure.self, l.node.roster.latest.Load().Roster, l.name)
 		m.Owner, m.Released, m.Swept, m.End = l.node.tenure.self, false, false, uploaded
 		m.Journaled, m.Cut = l.journaled, m.Cut || cut
 		m.beginEpoch(l.head.Bounds().Next)
@@ -150,28 +150,30 @@ func (l *Log) dropForeignHead(m *Manifest) error {
 }
 
 // awaitOwner fails unless the last owner in a manifest is done with it. It reports
-// whether records that were only on that owner's disk are being given up.
+// whether acknowledged records are being given up.
 func (l *Log) awaitOwner(ctx context.Context, m *Manifest) (cut bool, err error) {
 	n, owner := l.node, m.Owner
 	if m.Deleted {
 		return false, fmt.Errorf("%w: its manifest is marked deleted", ErrStopped)
 	}
-	if m.Released {
+	if m.Released && (m.Swept || !m.Journaled) { // by its owner, and not by a drain
 		return false, n.tenure.check()
 	}
 	roster, err := n.roster.read(ctx)
 	if err == nil {
 		err = n.tenure.holds(roster[n.NodeID])
 	}
-	switch {
+	switch salvaged := roster.Salvaged(owner) && owner.Dir != n.tenure.self.Dir; {
 	case err != nil, owner == n.tenure.self:
 		return false, err
+	case m.Released:
+		return salvaged, nil
 	case n.clustered() && !roster.Finished(owner):
 		// Without a cluster, this broker started only once every other was finished.
 		return false, fmt.Errorf("%w: node %d has not released it", errWaiting, owner.Node)
 	case m.Journaled:
-		return false, l.unpark(ctx, m)
-	case owner.Dir == n.tenure.self.Dir, roster.Tidied(owner):
+		return salvaged, l.unpark(ctx, m)
+	case owner.Dir == n.tenure.self.Dir, roster.Tidied(owner, l.name):
 		return false, nil
 	case roster.Awaited(owner.Dir) && !l.Config().UncleanLeaderElection:
 		return false, fmt.Errorf("%w: its latest records are only in the data directory that node %d last had it in; "+
@@ -182,6 +184,9 @@ func (l *Log) awaitOwner(ctx context.Context, m *Manifest) (cut bool, err error)
 
 // Cut reports whether the log has lost records with a disk, and Mend is still due.
 func (l *Log) Cut() bool { return l.manifest.Load().Cut }
+
+// ClaimedAt returns when the log was opened.
+func (l *Log) ClaimedAt() int64 { return l.claimedAt }
 
 // Mend records that nothing relies on the records that were cut any more.
 func (l *Log) Mend(ctx context.Context) error {

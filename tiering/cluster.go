@@ -8,6 +8,7 @@ import (
 
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/internal/register"
 	"github.com/firnlog/firn/internal/uid"
 	"github.com/firnlog/firn/objectstore"
@@ -30,6 +31,15 @@ func (s *Store) Self() catalog.Incarnation { return s.node.tenure.self }
 
 // BucketSeen returns when the bucket last answered. It is asked every two seconds.
 func (s *Store) BucketSeen() int64 { return s.node.tenure.seen.Load() }
+
+// BucketSteadySince returns the time from which the bucket has answered promptly,
+// which is now if it does not.
+func (s *Store) BucketSteadySince() int64 {
+	if t := s.node.tenure; clock.Now()-t.seen.Load() <= tenureLate.Milliseconds() {
+		return t.steadySince.Load()
+	}
+	return clock.Now()
+}
 
 // Followed returns the revision of the catalog that the logs have followed.
 func (s *Store) Followed() int64 { return s.partitions.followed.Load() }
@@ -89,6 +99,21 @@ func (s *Store) GiveUp(ctx context.Context, topic uid.ID, partition int32) error
 		m.Cut = true
 		return nil
 	})
+}
+
+// Stranded reports whether a partition may have acknowledged records that are only in
+// a certain data directory. One whose manifest is damaged may.
+func (s *Store) Stranded(ctx context.Context, topic uid.ID, partition int32, dir uid.ID) (bool, error) {
+	switch m, err := ReadManifest(ctx, s.node.Bucket, topic, partition); {
+	case errors.Is(err, objectstore.ErrNotFound):
+		return false, nil
+	case errors.Is(err, format.ErrCorrupt), errors.Is(err, format.ErrNewer):
+		return true, nil
+	case err != nil:
+		return false, err
+	default:
+		return !m.Released && !m.Journaled && m.Owner.Dir == dir, nil
+	}
 }
 
 // LastEpoch returns the epoch of a partition that nobody serves: whatever is

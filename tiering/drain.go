@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/internal/journal"
 	"github.com/firnlog/firn/internal/record"
@@ -29,6 +30,8 @@ type drain struct {
 	*node
 	dead       catalog.Incarnation
 	partitions map[partitionID]*drainee
+	// trustedUntil is how long a PUT may begin, and still be found by a next owner's sweep.
+	trustedUntil int64
 
 	puts              *errgroup.Group
 	gathered, shipped int64 // the bytes in drafts, and in puts since it was last waited for
@@ -54,6 +57,7 @@ type drainee struct {
 func (n *node) drainObjects(ctx context.Context, dead catalog.Incarnation, objects []objectstore.Object) (stuck map[partitionID]error, err error) {
 	d := &drain{node: n, dead: dead, partitions: map[partitionID]*drainee{}, puts: new(errgroup.Group)}
 	d.puts.SetLimit(maxUploads)
+	d.trustedUntil = clock.After(n.LateWrite / 2)
 	defer func() {
 		for _, p := range d.partitions {
 			if p.manifest != nil {
@@ -62,6 +66,7 @@ func (n *node) drainObjects(ctx context.Context, dead catalog.Incarnation, objec
 		}
 	}()
 	if err := errors.Join(d.gather(ctx, objects), d.puts.Wait()); err != nil {
+		d.discard(ctx)
 		return nil, err
 	}
 	stuck = map[partitionID]error{}
@@ -71,6 +76,18 @@ func (n *node) drainObjects(ctx context.Context, dead catalog.Incarnation, objec
 		}
 	}
 	return stuck, wide(maps.Values(d.partitions), func(p *drainee) error { return p.commit(ctx) })
+}
+
+// discard deletes the segments of a drain that will submit no commit. While it keeps
+// failing, the partitions have no owner to sweep them.
+func (d *drain) discard(ctx context.Context) {
+	var keys []string
+	for _, p := range d.partitions {
+		for _, s := range p.segments {
+			keys = append(keys, p.prefix+s.Name)
+		}
+	}
+	_ = d.Bucket.Delete(ctx, keys...) // the next owner's sweeper finds what is left
 }
 
 func (d *drain) gather(ctx context.Context, objects []objectstore.Object) error {
@@ -192,9 +209,19 @@ func (d *drain) ship(ctx context.Context, p *drainee) {
 	object := s.finish(body)
 	s.Name = newObjectName(s.Base, drainEpoch(p.base), segmentSuffix)
 	d.puts.Go(func() error {
+		// A broker that was paused must not bring back what has been drained and erased since.
+		if clock.Now() > d.trustedUntil {
+			if err := p.manifest.Refresh(ctx); err != nil || p.overtaken(p.manifest.Load()) {
+				return err
+			}
+		}
 		_, err := d.Bucket.Put(ctx, p.prefix+s.Name, object, objectstore.Condition{})
 		return err
 	})
+}
+
+func (p *drainee) overtaken(m *Manifest) bool {
+	return m.Released || m.Deleted || m.Epoch() != p.base.Epoch()
 }
 
 // commit leaves its segments to the next owner's sweeper if another drain came first.
@@ -203,7 +230,7 @@ func (p *drainee) commit(ctx context.Context) error {
 		return nil
 	}
 	return p.manifest.Edit(ctx, func(m *Manifest) error {
-		if m.Released || m.Deleted || m.Epoch() != p.base.Epoch() {
+		if p.overtaken(m) {
 			return register.ErrUnchanged
 		}
 		state := p.state.Snapshot(p.next)

@@ -139,6 +139,7 @@ func TestADamagedJournalStopsTheStartUntilItIsGivenUp(t *testing.T) {
 				r.Config.TakeOver = true
 				r.Start()
 				r.Partition("t").Want(want...)
+				rig.Equal(r, "cut", r.Partition("t").Log().Cut(), false)
 			})
 		})
 		t.Run(name+", on another", func(t *testing.T) {
@@ -146,6 +147,7 @@ func TestADamagedJournalStopsTheStartUntilItIsGivenUp(t *testing.T) {
 				p := r.Heir().Partition("t")
 				p.Want(want[:2]...)
 				wantEpochEnd(r, p.Log(), 0, 0, 2)
+				rig.Equal(r, "cut", p.Log().Cut(), true)
 			})
 		})
 	}

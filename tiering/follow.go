@@ -12,7 +12,6 @@ import (
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/task"
 	"github.com/firnlog/firn/internal/uid"
-	"github.com/firnlog/firn/localstore"
 )
 
 // settle returns once the logs have followed the current catalog, but for those
@@ -156,15 +155,28 @@ func (p *partitions) dropDeleted(c *catalog.Catalog) error {
 }
 
 // reportTidy tells a cluster once this incarnation has claimed or wiped every head
-// that it found.
+// that it found, but for those of partitions that have stopped.
 func (p *partitions) reportTidy(ctx context.Context) error {
 	t := p.node.tenure
 	if !p.node.clustered() || t.record.Load().Tidied == t.self.Number {
 		return nil
 	}
-	opened := p.opened()
-	if slices.ContainsFunc(p.node.dir.Heads(), func(h localstore.HeadInfo) bool { return !opened[h.Name] }) {
-		return nil
+	slots := map[string]slot{}
+	for _, s := range p.all() {
+		slots[s.name] = s
 	}
-	return t.raise(ctx, func(b *catalog.Broker) *int64 { return &b.Tidied }, t.self.Number)
+	var kept []string
+	for _, head := range p.node.dir.Heads() {
+		switch s := slots[head.Name]; {
+		case s.log != nil:
+		case errors.Is(s.err, ErrStopped):
+			kept = append(kept, head.Name)
+		default:
+			return nil
+		}
+	}
+	return t.edit(ctx, func(b *catalog.Broker) error {
+		b.Tidied, b.Kept = t.self.Number, kept
+		return nil
+	})
 }

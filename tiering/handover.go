@@ -134,7 +134,7 @@ func (l *Log) release(ctx context.Context) error {
 		swept = err == nil && l.node.tenure.holds(roster[l.node.NodeID]) == nil
 	}
 	err := l.commit(ctx, func(m *Manifest) error {
-		m.dropCleared(l.node.roster.latest.Load().Roster)
+		m.dropCleared(l.node.roster.latest.Load().Roster, l.name)
 		m.vacate(trace)
 		m.Swept = swept && l.sweeper.settled()
 		return nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/format"
@@ -190,16 +189,14 @@ func (r *recovery) drain(ctx context.Context) error {
 func (r *recovery) readable(ctx context.Context, objects []objectstore.Object) ([]objectstore.Object, error) {
 	n := 0
 	for _, err := range r.readJournal(ctx, objects) {
-		switch {
-		case errors.Is(err, format.ErrCorrupt):
-			r.Logger.Error("giving up a journal from a damaged object on", "node", r.dead.Node, "objects", len(objects)-n, "error", err)
-		case err != nil:
+		if errors.Is(err, format.ErrCorrupt) {
+			return objects[:n], r.giveUp(ctx, err)
+		} else if err != nil {
 			return nil, err
-		default:
-			n++
 		}
+		n++
 	}
-	return slices.Clip(objects[:n]), nil
+	return objects, nil
 }
 
 // finish lets others claim the broker's journaled partitions, and delete its journal.

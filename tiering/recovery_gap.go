@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/internal/journal"
 	"github.com/firnlog/firn/objectstore"
@@ -18,7 +19,7 @@ func (r *recovery) checkGap(ctx context.Context, seal int64, sizes map[int64]int
 			latest = max(latest, number)
 		}
 	}
-	if latest == seal || r.salvage {
+	if latest == seal {
 		return nil
 	}
 	object, _, err := r.Bucket.Get(ctx, r.key(latest))
@@ -30,7 +31,20 @@ func (r *recovery) checkGap(ctx context.Context, seal int64, sizes map[int64]int
 		stored = max(stored, journal.Stored(object))
 	}
 	if stored > seal {
-		return format.Corruptf("%s is missing, and was stored before %s", r.key(seal), r.key(latest))
+		return r.giveUp(ctx, format.Corruptf("%s is missing, and was stored before %s", r.key(seal), r.key(latest)))
 	}
 	return nil
+}
+
+// giveUp returns the damage, unless the journal is to be salvaged. The record then
+// tells whoever claims the broker's partitions that they may have been cut.
+func (r *recovery) giveUp(ctx context.Context, damage error) error {
+	if !r.salvage {
+		return damage
+	}
+	r.Logger.Error("giving up a journal from a damaged object on", "node", r.dead.Node, "error", damage)
+	return r.edit(ctx, func(b *catalog.Broker) bool {
+		b.Salvaged = b.Number
+		return true
+	})
 }

@@ -160,3 +160,25 @@ func TestAClaimWhoseParkedRecordsAnotherTakesInFirstDoesNotStopThePartition(t *t
 		b.Partition("t").Want("0:a=1")
 	})
 }
+
+func TestARecovererThatWasPausedWritesNothingBack(t *testing.T) {
+	rig.Run(t, func(a *rig.Rig) {
+		slow, quick := a.Peer().Join(2), a.Peer().Join(3)
+		a.Join(1).Start()
+		slow.Start()
+		quick.Start()
+		a.JournaledTopic("t").Produce("a=1")
+		dead := a.Kill()
+		woken := make(chan struct{})
+		slow.When(rig.On(fakebucket.Get, "/manifest").Nth(1), func(_ context.Context, do func() error) error {
+			defer func() { <-woken }()
+			return do()
+		})
+		wait := beginRecovery(slow, dead)
+		quick.Recover(dead)
+		quick.Sleep(time.Hour)
+		close(woken)
+		wait()
+		slow.WantRequests(segmentPuts, 0)
+	})
+}

@@ -14,8 +14,15 @@ import (
 	"github.com/firnlog/firn/internal/task"
 )
 
-// tenureCheck is how often a broker looks whether it has been replaced.
-const tenureCheck = 2 * time.Second
+const (
+	// tenureCheck is how often a broker looks whether it has been replaced.
+	tenureCheck = 2 * time.Second
+	// tenureRetry is how soon one of a cluster looks again after a failure, so that a
+	// single bad request does not get it fenced.
+	tenureRetry = 250 * time.Millisecond
+	// tenureLate is the time between two answers that shows a look to have failed or stalled.
+	tenureLate = tenureCheck + time.Second
+)
 
 var errTakenOver = fmt.Errorf("%w: another broker has taken over its part of the bucket", ErrReplaced)
 
@@ -26,12 +33,13 @@ type tenure struct {
 	self   catalog.Incarnation
 	record *catalog.BrokerRegister
 
-	watch    *task.Task
-	seen     atomic.Int64 // when the bucket last answered
-	trouble  atomic.Pointer[error]
-	halt     func(error)
-	losing   sync.Once
-	replaced chan struct{}
+	watch       *task.Task
+	seen        atomic.Int64 // when the bucket last answered
+	steadySince atomic.Int64
+	trouble     atomic.Pointer[error]
+	halt        func(error)
+	losing      sync.Once
+	replaced    chan struct{}
 }
 
 func newTenure(self catalog.Incarnation, record *catalog.BrokerRegister) *tenure {
@@ -51,7 +59,10 @@ func (t *tenure) guard(c Config, halt func(error)) {
 		if err != nil {
 			return 0, err
 		}
-		if t.seen.Store(clock.Now()); t.holds(b) != nil {
+		if now := clock.Now(); now-t.seen.Swap(now) > tenureLate.Milliseconds() {
+			t.steadySince.Store(now)
+		}
+		if t.holds(b) != nil {
 			t.lose()
 		}
 		return 0, nil
@@ -62,6 +73,9 @@ func (t *tenure) guard(c Config, halt func(error)) {
 		if t.trouble.Store(&err); t.check() != nil {
 			t.lose()
 			return clock.Never, nil
+		}
+		if err != nil && c.Cluster != nil {
+			return clock.After(tenureRetry), nil
 		}
 		return clock.After(tenureCheck), nil
 	})

@@ -350,3 +350,14 @@ func TestACommitThatLandsDuringTheNextClaimIsKept(t *testing.T) {
 		p.Want("0:a=1", "1:b=2")
 	})
 }
+
+func TestOneHungRequestDoesNotMakeABrokerLookCutOff(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Join(1).Start()
+		before := r.Store.BucketSeen()
+		r.Hold(rig.On(fakebucket.Get, "brokers/").Nth(1))
+		r.Sleep(6500 * time.Millisecond) // less than the default lease and one check
+		rig.Equal(r, "seen again", r.Store.BucketSeen() > before, true)
+		rig.Equal(r, "steady since", r.Store.BucketSteadySince(), r.Store.BucketSeen())
+	})
+}

@@ -26,8 +26,8 @@ type Trace struct {
 	Journal int64 `json:"journal,omitempty"`
 }
 
-func (t Trace) cleared(r catalog.Roster) bool {
-	return (!t.Head || r.Tidied(t.Incarnation)) && (t.Journal == 0 || r.Trimmed(t.Incarnation, t.Journal))
+func (t Trace) cleared(r catalog.Roster, head string) bool {
+	return (!t.Head || r.Tidied(t.Incarnation, head)) && (t.Journal == 0 || r.Trimmed(t.Incarnation, t.Journal))
 }
 
 // vacate releases the partition, and notes what its owner leaves behind.
@@ -51,17 +51,17 @@ func (m *Manifest) abandon() {
 
 // dropTraces forgets those that are cleared, and the head of a directory that has
 // just wiped it or taken it up again.
-func (m *Manifest) dropTraces(self catalog.Incarnation, r catalog.Roster) {
+func (m *Manifest) dropTraces(self catalog.Incarnation, r catalog.Roster, head string) {
 	for i, t := range m.Traces {
 		if t.Dir == self.Dir {
 			m.Traces[i].Head = false
 		}
 	}
-	m.dropCleared(r)
+	m.dropCleared(r, head)
 }
 
-func (m *Manifest) dropCleared(r catalog.Roster) {
-	m.Traces = slices.DeleteFunc(m.Traces, func(t Trace) bool { return t.cleared(r) })
+func (m *Manifest) dropCleared(r catalog.Roster, head string) {
+	m.Traces = slices.DeleteFunc(m.Traces, func(t Trace) bool { return t.cleared(r, head) })
 }
 
 // Holders are the brokers that may still have records which the bucket has dropped.
@@ -96,7 +96,7 @@ func (l *Log) Holders(ctx context.Context) (h Holders, err error) {
 func (l *Log) holders(r catalog.Roster) (h Holders) {
 	for _, t := range l.manifest.Load().Traces {
 		switch {
-		case t.cleared(r):
+		case t.cleared(r, l.name):
 		case t.Journal > 0 && r[t.Node] != nil && !r.Trimmed(t.Incarnation, t.Journal):
 			if t.Incarnation != l.node.tenure.self { // PurgeJournal sees to that one
 				h.Awaited = append(h.Awaited, t.Incarnation)

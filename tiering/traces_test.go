@@ -144,3 +144,17 @@ func TestADeletionMarkWaitsForAnAbsentBroker(t *testing.T) {
 		})
 	}
 }
+
+func TestAHeadThatCannotBeOpenedHoldsUpNoOtherPartition(t *testing.T) {
+	rig.Run(t, func(a *rig.Rig) {
+		a.Join(1).Start()
+		broken := a.Topic("broken")
+		broken.Produce("a=1")
+		key := broken.Prefix() + "manifest"
+		a.Crash()
+		a.Flip(key, 20)
+		b, p := failedOver(a)
+		a.Start()
+		wantHolders(b, p, 0, 0)
+	})
+}

@@ -24,8 +24,8 @@ func WriterEpoch(name string) (int32, bool) {
 }
 
 // FormerOwners returns the traces that broker records do not show to be cleared.
-func (m *Manifest) FormerOwners(r catalog.Roster) []Trace {
-	return slices.DeleteFunc(slices.Clone(m.Traces), func(t Trace) bool { return t.cleared(r) })
+func (m *Manifest) FormerOwners(r catalog.Roster, topic string, partition int32) []Trace {
+	return slices.DeleteFunc(slices.Clone(m.Traces), func(t Trace) bool { return t.cleared(r, headName(topic, partition)) })
 }
 
 // VerifiedBatches yields the batches of the segment at key, each valid until the

@@ -153,7 +153,7 @@ func (p *inspectedPartition) place(topic *catalog.Topic, roster catalog.Roster) 
 	if m == nil {
 		return
 	}
-	p.FormerOwners = m.FormerOwners(roster)
+	p.FormerOwners = m.FormerOwners(roster, topic.Name, p.Partition)
 	switch b := roster[m.Owner.Node]; {
 	case m.Released, b == nil:
 	case b.Number == m.Owner.Number:

@@ -44,9 +44,14 @@ type Broker struct {
 	Address string  `json:"address,omitempty"`
 	Journal Journal `json:"journal,omitzero"`
 
+	// Salvaged is the last incarnation whose journal was given up from some damage on.
+	Salvaged int64 `json:"salvaged,omitempty"`
+
 	// Tidied is an incarnation number. The directory holds no head that was last
 	// claimed by an earlier one, or that another directory had claimed by then.
 	Tidied int64 `json:"tidied,omitempty"`
+	// Kept names the exceptions: heads that it could neither claim nor wipe.
+	Kept []string `json:"kept,omitempty"`
 	// Purged is the number of the last deleted topic of which it holds nothing.
 	Purged int64 `json:"purged,omitempty"`
 	// Empty says that it stopped with no head on its disk.

@@ -18,17 +18,22 @@ func (r Roster) Finished(i Incarnation) bool {
 	return b != nil && (b.Number > i.Number || b.Number == i.Number && b.Finished())
 }
 
+// Salvaged reports whether a part of an incarnation's journal was given up.
+func (r Roster) Salvaged(i Incarnation) bool {
+	return r[i.Node] != nil && r[i.Node].Salvaged == i.Number
+}
+
 // Trimmed reports whether an incarnation needs none of its journal below a number.
 func (r Roster) Trimmed(i Incarnation, below int64) bool {
 	b := r[i.Node]
 	return r.Finished(i) || b != nil && b.Number == i.Number && b.Journal.Trim >= below
 }
 
-// Tidied reports whether the directory of an incarnation no longer has the heads
-// that it had then, but for those that a later incarnation has claimed.
-func (r Roster) Tidied(i Incarnation) bool {
+// Tidied reports whether the directory of an incarnation no longer has a head that
+// it had then, unless a later incarnation has claimed it.
+func (r Roster) Tidied(i Incarnation, head string) bool {
 	for _, b := range r {
-		if b.Dir == i.Dir && (b.Tidied > i.Number || b.Empty && b.Number >= i.Number) {
+		if b.Dir == i.Dir && (b.Tidied > i.Number && !slices.Contains(b.Kept, head) || b.Empty && b.Number >= i.Number) {
 			return true
 		}
 	}
@@ -63,7 +68,7 @@ func (r Roster) Answerable(dir uid.ID) bool {
 func (r Roster) Holding(d Deletion) (dirs []Incarnation) {
 	for _, b := range r {
 		dirs = append(dirs, b.Awaited...)
-		if b.Purged < d.Number && !r.Tidied(b.Incarnation) {
+		if b.Purged < d.Number && !b.Empty {
 			dirs = append(dirs, b.Incarnation)
 		}
 	}

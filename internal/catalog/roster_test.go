@@ -59,7 +59,9 @@ func TestAJournalIsTrimmedOnlyByItsOwnRecord(t *testing.T) {
 }
 
 func TestADirectoryIsTidiedByALaterRunOrAnEmptyStop(t *testing.T) {
-	judge(t, func(r catalog.Roster) bool { return r.Tidied(asked) }, []verdict{
+	judge(t, func(r catalog.Roster) bool { return r.Tidied(asked, "t-0") }, []verdict{
+		{"but for this head", catalog.Broker{Incarnation: restarted, Tidied: 6, Kept: []string{"t-0"}}, false},
+		{"but for another", catalog.Broker{Incarnation: restarted, Tidied: 6, Kept: []string{"t-1"}}, true},
 		{"by itself", catalog.Broker{Incarnation: asked, Tidied: 5}, false},
 		{"restarted", catalog.Broker{Incarnation: restarted, Tidied: 5}, false},
 		{"restarted and tidied", catalog.Broker{Incarnation: restarted, Tidied: 6}, true},

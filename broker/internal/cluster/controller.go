@@ -2,10 +2,11 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/clock"
@@ -15,6 +16,9 @@ import (
 // rosterTime bounds a reading of the broker records. One that takes longer shows
 // that the trouble is the bucket's, and not that of the brokers who report it.
 const rosterTime = 4 * time.Second
+
+// manifestWidth is how many manifests the controller reads at once.
+const manifestWidth = 64
 
 // control is the controller's work: it recovers the brokers that have gone, and
 // gives out partitions. Every broker runs it, and does nothing unless it is elected.
@@ -34,15 +38,8 @@ func (c *Cluster) control(ctx context.Context) (int64, error) {
 	}
 
 	dead, due := c.findDead(roster, view)
-	var failure error
-	if len(dead) > 0 {
-		failure = c.recoverAll(ctx, dead)
-		if roster, err = c.readRoster(ctx); err != nil {
-			return 0, err
-		}
-		if view, _, err = c.session.registry.members(ctx); err != nil {
-			return 0, err
-		}
+	for _, d := range dead {
+		due = min(due, c.recover(d))
 	}
 	brokers := slices.DeleteFunc(slices.Clone(view), func(m *Member) bool {
 		b := roster[m.Node]
@@ -52,7 +49,10 @@ func (c *Cluster) control(ctx context.Context) (int64, error) {
 	if err := c.store.RefreshCatalog(ctx); err != nil {
 		return 0, err
 	}
-	return due, errors.Join(failure, c.store.Assign(ctx, p.apply))
+	if err := c.findStranded(ctx, roster); err != nil {
+		return 0, err
+	}
+	return due, c.store.Assign(ctx, p.apply)
 }
 
 func (c *Cluster) readRoster(ctx context.Context) (catalog.Roster, error) {
@@ -65,18 +65,22 @@ func (c *Cluster) readRoster(ctx context.Context) (catalog.Roster, error) {
 	return roster, err
 }
 
-// findDead returns the incarnations to recover, and when to look again. A broker
-// that has just had trouble with etcd or the bucket gives the others, which
-// probably had the same, one lease to come back.
+// findDead returns the incarnations to recover, and when to look again. A broker that
+// has just had trouble with etcd or the bucket gives those that probably had the
+// same one lease to come back.
 func (c *Cluster) findDead(roster catalog.Roster, view View) (dead []catalog.Incarnation, due int64) {
-	_, began := c.session.state()
-	patientUntil := clock.Add(max(began, clock.Add(c.troubled.Load(), bucketCheck.Milliseconds())), c.config.SessionTimeout.Milliseconds())
+	_, connected := c.session.state()
+	lease := c.config.SessionTimeout.Milliseconds()
 	due = clock.Never
 	for node, b := range roster {
+		m, patientUntil := view.Member(node), clock.Add(connected, lease)
+		if m != nil && m.Ailing {
+			patientUntil = max(patientUntil, c.bucketSteadySince()+bucketCheck.Milliseconds()+lease)
+		}
 		switch {
-		case node == c.Node(), b.Finished(), b.State == catalog.Running && view.Member(node).runs(b):
+		case node == c.Node(), b.Finished(), b.State == catalog.Running && m.runs(b):
 		case b.State == catalog.Running && patientUntil > clock.Now():
-			due = patientUntil
+			due = min(due, patientUntil)
 		default:
 			dead = append(dead, b.Incarnation)
 		}
@@ -84,24 +88,8 @@ func (c *Cluster) findDead(roster catalog.Roster, view View) (dead []catalog.Inc
 	return dead, due
 }
 
-func (c *Cluster) recoverAll(ctx context.Context, dead []catalog.Incarnation) error {
-	errs := make([]error, len(dead))
-	var recoveries sync.WaitGroup
-	for i, d := range dead {
-		recoveries.Go(func() {
-			began := time.Now()
-			c.config.Logger.Warn("fencing a broker that has lost its lease or the bucket", "node", d.Node)
-			if errs[i] = c.store.Recover(ctx, d); errs[i] != nil {
-				return
-			}
-			c.config.Logger.Info("recovered a broker's journal", "node", d.Node, "took", time.Since(began).Round(time.Millisecond))
-			c.change(func(self *Member) {
-				self.Recovered = withEntry(self.Recovered, d.Node, d.Number)
-			})
-		})
-	}
-	recoveries.Wait()
-	return errors.Join(errs...)
+func (c *Cluster) bucketSteadySince() int64 {
+	return max(c.troubled.Load(), c.store.BucketSteadySince())
 }
 
 // stays reports whether a partition must wait for an owner that is not fit for more.
@@ -113,11 +101,54 @@ func (c *Cluster) stays(t *catalog.Topic, partition int32, roster catalog.Roster
 		return false
 	case !b.Finished():
 		return true
-	case t.Journaled(partition), !roster.Awaited(b.Dir):
+	case !c.stranded[stranding{t.ID, partition, b.Incarnation}]:
 		return false
 	}
 	config, err := c.config.TopicDefaults.Resolve(t.Configs)
 	return err != nil || !config.UncleanLeaderElection
+}
+
+// strandings remembers which partitions have records on an absent disk alone. That
+// takes a look at each manifest, and holds for as long as the disk stays away.
+type strandings map[stranding]bool
+
+type stranding struct {
+	topic     uid.ID
+	partition int32
+	disk      catalog.Incarnation
+}
+
+// findStranded judges the partitions of replication factor 1 that are assigned to a
+// dead broker. One that it had released, or never claimed, need not wait for it.
+func (c *Cluster) findStranded(ctx context.Context, roster catalog.Roster) error {
+	found := strandings{}
+	var mu sync.Mutex
+	var reading errgroup.Group
+	reading.SetLimit(manifestWidth)
+	for _, t := range c.store.Catalog().All() {
+		for partition := range t.Partitions {
+			b := roster[t.Owner(partition)]
+			if b == nil || !b.Finished() || t.Journaled(partition) || !roster.Awaited(b.Dir) {
+				continue
+			}
+			reading.Go(func() (err error) {
+				key := stranding{t.ID, partition, b.Incarnation}
+				stranded := c.stranded[key]
+				if !stranded {
+					stranded, err = c.store.Stranded(ctx, t.ID, partition, b.Dir)
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				found[key] = stranded
+				return err
+			})
+		}
+	}
+	if err := reading.Wait(); err != nil {
+		return err
+	}
+	c.stranded = found
+	return nil
 }
 
 // Elect gives a partition that waits for a dead broker's disk to a live one, and so

@@ -11,7 +11,9 @@ import (
 	"github.com/firnlog/firn/broker/internal/peer"
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/internal/task"
 	"github.com/firnlog/firn/internal/uid"
+	"github.com/firnlog/firn/localstore"
 	"github.com/firnlog/firn/objectstore"
 )
 
@@ -26,10 +28,9 @@ const (
 
 // Join takes the node id, once it is sure that the broker belongs in this cluster.
 // It comes before the store is opened, which would fence the node's last broker.
-// directory is the cluster that the data directory belongs to, or zero.
-func (c *Cluster) Join(ctx context.Context, bucket objectstore.Bucket, directory uid.ID) (err error) {
+func (c *Cluster) Join(ctx context.Context, bucket objectstore.Bucket, directory localstore.Identity) (err error) {
 	c.bucket = bucket
-	if c.id, err = c.identify(ctx, directory); err != nil {
+	if c.id, err = c.identify(ctx, directory.Cluster); err != nil {
 		return err
 	}
 	roster, err := catalog.ReadRoster(ctx, bucket)
@@ -40,6 +41,9 @@ func (c *Cluster) Join(ctx context.Context, bucket objectstore.Bucket, directory
 		c.self.Prior = b.Number
 	}
 	if err := c.awaitNodeID(ctx); err != nil {
+		return err
+	}
+	if err := c.findTwin(ctx, roster, directory.ID); err != nil {
 		return err
 	}
 	if err := c.findStrangers(ctx, roster); err != nil {
@@ -54,6 +58,9 @@ func (c *Cluster) Join(ctx context.Context, bucket objectstore.Bucket, directory
 	}
 	if err = c.session.start(ctx); err != nil {
 		c.session = nil
+	} else {
+		c.monitor, c.joinSeen = task.New(c.checkBucket), clock.Now()
+		c.monitor.Wake()
 	}
 	if errors.Is(err, errTaken) {
 		return fmt.Errorf("another broker is starting as node %d; give each its own --node-id", c.Node())
@@ -135,6 +142,19 @@ func (c *Cluster) thrives(ctx context.Context, m *Member) bool {
 	defer cancel()
 	_, err := vetMethod.askAt(ctx, c, m.Node, m.Address(), vetting{})
 	return err == nil
+}
+
+// findTwin refuses a copy of a running broker's data directory. It would pass for the
+// original under a new node id, and serve that broker's partitions from stale heads.
+func (c *Cluster) findTwin(ctx context.Context, roster catalog.Roster, directory uid.ID) error {
+	return c.persist(ctx, c.config.SessionTimeout, func(v View) (bool, error) {
+		for _, m := range v {
+			if b := roster[m.Node]; b != nil && b.Dir == directory {
+				return c.thrives(ctx, m), fmt.Errorf("the data directory is a copy of that of node %d, which is running; start on an empty --data-dir", m.Node)
+			}
+		}
+		return true, nil
+	})
 }
 
 // findStrangers refuses an etcd that the bucket's running brokers do not use. As its

@@ -2,11 +2,14 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/uid"
+	"github.com/firnlog/firn/objectstore"
 )
 
 // This file joins etcd to the store: it tells each what the other has seen.
@@ -103,8 +106,9 @@ func (c *Cluster) readCatalog(ctx context.Context) (int64, error) {
 
 // checkBucket tells the cluster when the bucket has been silent for a lease. The
 // controller then takes this broker's partitions away, if it fares better itself.
-func (c *Cluster) checkBucket(context.Context) (int64, error) {
-	ailsAt := c.store.BucketSeen() + (bucketCheck + c.config.SessionTimeout).Milliseconds()
+func (c *Cluster) checkBucket(ctx context.Context) (int64, error) {
+	seen, next := c.bucketSeen(ctx)
+	ailsAt := seen + (bucketCheck + c.config.SessionTimeout).Milliseconds()
 	ailing := ailsAt <= clock.Now()
 	if ailing != c.View().Member(c.Node()).Ailing {
 		c.change(func(self *Member) { self.Ailing = ailing })
@@ -113,5 +117,19 @@ func (c *Cluster) checkBucket(context.Context) (int64, error) {
 		c.troubled.Store(clock.Now())
 		return clock.After(rejoinPause), nil
 	}
-	return ailsAt, nil
+	return min(ailsAt, next), nil
+}
+
+// bucketSeen returns when the bucket last answered, and when to ask again. A broker
+// claims partitions while it joins, before it has a store to ask for it.
+func (c *Cluster) bucketSeen(ctx context.Context) (seen, next int64) {
+	if c.View().Member(c.Node()).Phase != Joining {
+		return c.store.BucketSeen(), clock.Never
+	}
+	ctx, cancel := context.WithTimeout(ctx, bucketCheck)
+	defer cancel()
+	if _, err := catalog.ReadBroker(ctx, c.bucket, c.Node()); err == nil || errors.Is(err, objectstore.ErrNotFound) {
+		c.joinSeen = clock.Now()
+	}
+	return c.joinSeen, clock.After(bucketCheck / 2)
 }

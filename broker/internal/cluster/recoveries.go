@@ -1,0 +1,80 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/clock"
+	"github.com/firnlog/firn/internal/format"
+)
+
+// damagePause is the time between attempts at a journal that is damaged. Each reads all of it.
+const damagePause = time.Minute
+
+// recoveries runs each of the controller's recoveries by itself, so that a long or
+// failing one holds up no other, and no move.
+type recoveries struct {
+	mu      sync.Mutex
+	running map[catalog.Incarnation]bool
+	retryAt map[catalog.Incarnation]int64 // for those that have failed
+	ctx     context.Context
+	cancel  context.CancelFunc
+	all     sync.WaitGroup
+}
+
+func newRecoveries() *recoveries {
+	r := &recoveries{running: map[catalog.Incarnation]bool{}, retryAt: map[catalog.Incarnation]int64{}}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	return r
+}
+
+// recover begins a recovery, unless one is under way or has just failed. It returns
+// when to ask again. The controller is woken by its end.
+func (c *Cluster) recover(dead catalog.Incarnation) (due int64) {
+	r := c.recoveries
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if at := r.retryAt[dead]; at > clock.Now() {
+		return at
+	}
+	if !r.running[dead] {
+		r.running[dead] = true
+		r.all.Go(func() {
+			pause := c.attemptRecovery(r.ctx, dead)
+			r.mu.Lock()
+			delete(r.running, dead)
+			if delete(r.retryAt, dead); pause > 0 {
+				r.retryAt[dead] = clock.After(pause)
+			}
+			r.mu.Unlock()
+			c.controller.Wake()
+		})
+	}
+	return clock.Never
+}
+
+// attemptRecovery returns how long to wait before another attempt, or 0 if none is needed.
+func (c *Cluster) attemptRecovery(ctx context.Context, dead catalog.Incarnation) time.Duration {
+	began, logger := time.Now(), c.config.Logger.With("node", dead.Node)
+	logger.Warn("fencing a broker that has lost its lease or the bucket")
+	switch err := c.store.Recover(ctx, dead); {
+	case err == nil:
+		logger.Info("recovered a broker's journal", "took", time.Since(began).Round(time.Millisecond))
+		c.change(func(self *Member) { self.Recovered = withEntry(self.Recovered, dead.Node, dead.Number) })
+		return 0
+	case errors.Is(err, format.ErrCorrupt), errors.Is(err, format.ErrNewer):
+		logger.Error("a broker's journal cannot be recovered, so its partitions wait", "error", err)
+		return damagePause
+	case ctx.Err() == nil:
+		logger.Warn("a recovery failed, and will be retried", "error", err)
+	}
+	return time.Second
+}
+
+func (r *recoveries) stop() {
+	r.cancel()
+	r.all.Wait()
+}
