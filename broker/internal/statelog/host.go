@@ -152,6 +152,9 @@ func (h *Host[M]) enter(ctx context.Context) (*run[M], error) {
 	var patience <-chan time.Time
 	for {
 		h.turns.Lock()
+		if r := h.run; r != nil && errors.Is(r.log.Err(), tiering.ErrNotOwner) {
+			_ = h.fail(r, r.log.Err()) // the partition may be open here again
+		}
 		if h.run != nil {
 			return h.run, nil
 		}
