@@ -21,10 +21,10 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // A server stands in for a broker.
 type server struct {
 	Client
-	t              *testing.T
-	address        string
-	accepted, open atomic.Int32
-	closed         chan struct{} // has a value for each connection that has ended
+	t        *testing.T
+	address  string
+	accepted atomic.Int32
+	closed   chan struct{} // has a value for each connection that has ended
 }
 
 // serve answers each payload with the bytes that reply returns, and hangs up if told to.
@@ -39,10 +39,8 @@ func serve(t *testing.T, reply func(payload string) (answer []byte, hangUp bool)
 	running.Go(func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			s.accepted.Add(1)
-			s.open.Add(1)
 			running.Go(func() {
 				converse(conn, reply)
-				s.open.Add(-1)
 				s.closed <- struct{}{}
 			})
 		}
@@ -97,23 +95,22 @@ func TestQuestionsInTurnShareAConnection(t *testing.T) {
 
 func TestNoQuestionWaitsForAnotherAndFewConnectionsAreKept(t *testing.T) {
 	const questions = maxIdle + 8
-	var arriving, asking sync.WaitGroup
-	arriving.Add(questions)
+	var waves [2]sync.WaitGroup // of questions that are answered once all have arrived
 	s := serve(t, func(payload string) ([]byte, bool) {
-		arriving.Done()
-		arriving.Wait()
+		wave := &waves[payload[0]-'0']
+		wave.Done()
+		wave.Wait()
 		return echo(payload), false
 	})
-	for i := range questions {
-		asking.Go(func() { s.expectEcho(fmt.Sprint(i)) })
+	for wave := range waves {
+		waves[wave].Add(questions)
+		var asking sync.WaitGroup
+		for i := range questions {
+			asking.Go(func() { s.expectEcho(fmt.Sprint(wave, i)) })
+		}
+		asking.Wait()
 	}
-	asking.Wait()
-	for range questions - maxIdle {
-		<-s.closed
-	}
-	if open := s.open.Load(); open != maxIdle {
-		t.Errorf("%d connections are kept", open)
-	}
+	s.expectAccepted(2*questions - maxIdle)
 }
 
 func TestAConnectionThatWasClosedWhileIdleIsReplaced(t *testing.T) {
