@@ -2,6 +2,7 @@ package tiering
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"iter"
 	"sync"
@@ -71,7 +72,9 @@ type shipment struct {
 func (s *shipment) put(ctx context.Context, base int64, suffix string, body *io.SectionReader) (string, error) {
 	l := s.log
 	name := newObjectName(base, l.epoch, suffix)
-	l.sweeper.begin(name)
+	if !l.sweeper.begin(name) {
+		return "", fmt.Errorf("%s: %w", l.name, ErrNotOwner)
+	}
 	doubted := false
 	_, err := l.node.Bucket.Put(objectstore.WithDoubt(ctx, func() { doubted = true }), l.prefix+name, s.pace.body(ctx, body), objectstore.Condition{})
 

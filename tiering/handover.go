@@ -136,7 +136,7 @@ func (l *Log) release(ctx context.Context) error {
 	err := l.commit(ctx, func(m *Manifest) error {
 		m.dropCleared(l.node.roster.latest.Load().Roster, l.name)
 		m.vacate(trace)
-		m.Swept = swept && l.sweeper.settled()
+		m.Swept = l.sweeper.close() && swept
 		return nil
 	})
 	if l.released() {

@@ -22,16 +22,21 @@ type sweeper struct {
 	garbage  []Segment           // unpublished for certain; only Name, Blocks and Keys matter
 	list     bool                // there may be orphans
 	relistAt int64               // when to look once more, or 0
+	closed   bool                // the log is being released
 }
 
-// begin must come before an object's PUT.
-func (s *sweeper) begin(name string) {
+// begin must come before an object's PUT, and reports whether there may be one.
+func (s *sweeper) begin(name string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.closed {
+		return false
+	}
 	if s.inFlight == nil {
 		s.inFlight = map[string]struct{}{}
 	}
 	s.inFlight[name] = struct{}{}
+	return true
 }
 
 // end must come after the commit that names the objects has been submitted, or
@@ -104,10 +109,11 @@ func (s *sweeper) flying() map[string]struct{} {
 	return maps.Clone(s.inFlight)
 }
 
-// settled reports whether no orphan can exist.
-func (s *sweeper) settled() bool {
+// close lets no more objects begin, and reports whether no orphan can exist.
+func (s *sweeper) close() (settled bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.closed = true
 	return len(s.inFlight) == 0 && len(s.garbage) == 0 && !s.list && s.relistAt == 0
 }
 
