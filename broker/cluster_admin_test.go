@@ -77,7 +77,7 @@ func TestAnyBrokerCompactsAndDescribesEveryPartition(t *testing.T) {
 	expectEqual(t, "records removed", removed, 3)
 
 	for node, b := range c.nodes {
-		s := b.status("t")
+		s := b.status("")
 		expectEqual(t, "status", []any{s.Node, s.Controller, s.Etcd, len(s.Partitions)}, []any{node, int32(1), "connected", 3})
 		for i, p := range c.partitions("t") {
 			got, peer := s.Partitions[i], c.all()[i]

@@ -84,7 +84,7 @@ func TestALoneBrokerJournalsItsCoordinatorsBeforeItsFirstJournaledTopicIsAnswere
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t, "journal.interval.ms=0")
-			s.client.commit("early", "t", 0)
+			s.commit("early", "t", 0)
 			w := s.writer("w")
 			journal(s)
 			for _, l := range s.store.Logs() {

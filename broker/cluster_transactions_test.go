@@ -120,14 +120,14 @@ func TestATransactionEndsOnAllBrokersAlike(t *testing.T) {
 		for _, topic := range topics {
 			w.write(topic, fmt.Sprint("k=", i))
 		}
-		w.stage("g", "a", int64(i))
+		w.stage("copier", "a", int64(i))
 		c.move("b", int32(i+1), -1)
 		end()
 	}
 	for _, topic := range topics {
 		c.expectVisible(topic, "k=1")
 	}
-	expectEqual(t, "offset", c.nodes[2].committed("g", "a"), 1)
+	expectEqual(t, "offset", c.nodes[2].committed("copier", "a"), 1)
 }
 
 func TestAWriteOutsideItsTransactionIsRefusedByAnotherBroker(t *testing.T) {

@@ -138,9 +138,10 @@ func TestAnErasureWaitsForEveryJournalThatHoldsItsKey(t *testing.T) {
 func TestAnErasureWaitsForAFormerOwnersDisk(t *testing.T) {
 	blocked := func(one, two *rig.Rig) (id string) {
 		one.JournaledTopic("t").Produce("k=private", "a=1")
-		failOver(one, two)
+		p := failOver(one, two)
 		id = begin(two, "k")
 		wantPending(two, id)
+		p.Want("1:a=1")
 		wantBlocked(two, id, erasure.BlockedByAbsence, "node 1")
 		rig.Equal(one, "its disk has the value", len(one.Holders("private")) > 0, true)
 		return id

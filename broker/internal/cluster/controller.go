@@ -37,7 +37,7 @@ func (c *Cluster) control(ctx context.Context) (int64, error) {
 		return clock.Never, err
 	}
 
-	dead, due := c.findDead(roster, view)
+	dead, due := c.findDead(roster, view, c.bucketSteadySince())
 	for _, d := range dead {
 		due = min(due, c.recover(d))
 	}
@@ -68,14 +68,14 @@ func (c *Cluster) readRoster(ctx context.Context) (catalog.Roster, error) {
 // findDead returns the incarnations to recover, and when to look again. A broker that
 // has just had trouble with etcd or the bucket gives those that probably had the
 // same one lease to come back.
-func (c *Cluster) findDead(roster catalog.Roster, view View) (dead []catalog.Incarnation, due int64) {
+func (c *Cluster) findDead(roster catalog.Roster, view View, bucketSteadySince int64) (dead []catalog.Incarnation, due int64) {
 	_, connected := c.session.state()
 	lease := c.config.SessionTimeout.Milliseconds()
 	due = clock.Never
 	for node, b := range roster {
 		m, patientUntil := view.Member(node), clock.Add(connected, lease)
 		if m != nil && m.Ailing {
-			patientUntil = max(patientUntil, c.bucketSteadySince()+bucketCheck.Milliseconds()+lease)
+			patientUntil = max(patientUntil, bucketSteadySince+bucketCheck.Milliseconds()+lease)
 		}
 		switch {
 		case node == c.Node(), b.Finished(), b.State == catalog.Running && m.runs(b):

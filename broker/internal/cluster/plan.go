@@ -52,7 +52,8 @@ func (p *plan) apply(c *catalog.Catalog) {
 			for _, partition := range s.orphans {
 				p.give(s, partition, p.lightest(s))
 			}
-			for p.even && p.evenTopic(s) {
+			for moved := p.even; moved; {
+				moved = p.evenTopic(s)
 			}
 		}
 		for moved := p.even; moved; {

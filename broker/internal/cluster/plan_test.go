@@ -43,11 +43,10 @@ func newBoard(t *testing.T) *board {
 	return &board{catalog.New(), t, func(*catalog.Topic, int32) bool { return false }}
 }
 
-func (b *board) add(name string, partitions int) *catalog.Topic {
+func (b *board) add(name string, partitions int) {
 	topic := catalog.NewTopic(name, int32(partitions), 1, nil)
 	topic.Internal = name[0] == '_'
 	expect(b.t, "error", b.Create(topic), nil)
-	return topic
 }
 
 func (b *board) pin(name string, partition int32, nodes ...int32) {

@@ -67,16 +67,16 @@ func TestWhomTheControllerTakesForDead(t *testing.T) {
 		"one without the bucket":         {state: catalog.Running, member: &Member{Incarnation: 5, Ailing: true}, dead: true},
 		"a newcomer's predecessor":       {state: catalog.Running, member: &Member{Prior: 5}, dead: true},
 		"one that may have lost etcd":    {state: catalog.Running, began: clock.Now()},
-		"one that shared an outage":      {state: catalog.Running, troubled: clock.Now()},
+		"one that shared an outage":      {state: catalog.Running, member: &Member{Incarnation: 5, Ailing: true}, troubled: clock.Now()},
+		"one that left in an outage":     {state: catalog.Running, troubled: clock.Now(), dead: true},
 		"one whose recovery was cut off": {state: catalog.Fenced, began: clock.Now(), dead: true},
 	} {
 		controller := &Cluster{config: Config{Node: 1, SessionTimeout: lease}, session: &session{began: max(c.began, longAgo)}}
-		controller.troubled.Store(c.troubled)
 		view := serving("")
 		if c.member != nil {
 			c.member.Node, view = 2, append(view, c.member)
 		}
-		dead, _ := controller.findDead(catalog.Roster{2: {Incarnation: catalog.Incarnation{Node: 2, Number: 5}, State: c.state}}, view)
+		dead, _ := controller.findDead(catalog.Roster{2: {Incarnation: catalog.Incarnation{Node: 2, Number: 5}, State: c.state}}, view, c.troubled)
 		expect(t, name, len(dead) > 0, c.dead)
 	}
 }
