@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/testkit/rig"
 	"github.com/firnlog/firn/tiering"
 )
@@ -38,6 +39,23 @@ func TestAMoveCopiesNoDataAndLeavesNoneBehind(t *testing.T) {
 			p.Want("0:a=London", "1:b=2")
 			wantHolders(a, p, 0, 0)
 		})
+	})
+}
+
+func TestARewriteThatOutlastsAMoveLeavesNoOrphan(t *testing.T) {
+	rig.Run(t, func(a *rig.Rig) {
+		b := a.StartCluster()
+		p, q := a.Topic("t"), b.Partition("t")
+		p.Upload("a=1")
+		tail := p.Log().Tail()
+		_, err := tail.Rewrite(a.Context(), tail.Manifest.Segments, func(emit func(record.Batch) error) error {
+			err := emit(record.Build(record.BuildOptions{}, rig.Records("a=1")...))
+			p.Assign(2)
+			b.Follow()
+			return err
+		})
+		a.MustFail(err, tiering.ErrNotOwner)
+		q.WantTidy()
 	})
 }
 
