@@ -39,6 +39,8 @@ var accepted = []allowance{
 	{"Auto-creation", "metadata: auto-creation", "*.Partitions[*]|*.TopicID", absent + "|" + noID, "*"},
 	{"Metadata by id", "metadata: by id, before v12*", "*", "*", "*"},
 	{"Validating a topic", "create topics: validate only", "*.TopicID", "an id", noID},
+	{"More replicas than brokers", "create topics: more replicas than brokers", "*.ErrorCode", "INVALID_REPLICATION_FACTOR", "NONE"},
+	{"More replicas than brokers", "create topics: more replicas than brokers", "*.ErrorMessage|*.Configs[*]|*.NumPartitions|*.ReplicationFactor", "*", "*"},
 	{"Too many partitions", "create topics: too many partitions", "*.ErrorCode", "POLICY_VIOLATION", "INVALID_PARTITIONS"},
 
 	{"Always tiered", "*", "*.Configs[remote.storage.enable].Value", `"false"`, `"true"`},

@@ -13,6 +13,8 @@ var clusterScenarios = []scenario{
 	{"describe partitions", describePartitions, each(kmsg.DescribeTopicPartitions)},
 	{"log dirs", logDirs, each(kmsg.DescribeLogDirs)},
 	{"reassignments", reassignments, each(kmsg.ListPartitionReassignments)},
+	{"reassign", reassign, each(kmsg.AlterPartitionAssignments)},
+	{"elections", elections, each(kmsg.ElectLeaders)},
 	{"acls", aclsAreOff, each(kmsg.DescribeACLs, kmsg.CreateACLs, kmsg.DeleteACLs)},
 }
 
@@ -129,6 +131,28 @@ func reassignments(s *script) {
 	s.ask("some", &request{TimeoutMillis: timeoutMillis, Topics: []kmsg.ListPartitionReassignmentsRequestTopic{
 		{Topic: s.topic("t", 1).name, Partitions: []int32{0, 1}}, {Topic: s.unknownTopic().name, Partitions: []int32{0}},
 	}})
+}
+
+func reassign(s *script) {
+	t := s.topic("t", 1).name
+	to := func(topic string, partition int32, replicas []int32) *kmsg.AlterPartitionAssignmentsRequest {
+		return &kmsg.AlterPartitionAssignmentsRequest{TimeoutMillis: timeoutMillis, AllowReplicationFactorChange: true, Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{
+			{Topic: topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Partition: partition, Replicas: replicas}}},
+		}}
+	}
+	s.ask("where it is", to(t, 0, []int32{1}))
+	s.ask("cancel", to(t, 0, nil))
+	s.ask("no broker", to(t, 0, []int32{}))
+	s.ask("unknown broker", to(t, 0, []int32{2}))
+	s.ask("broker twice", to(t, 0, []int32{1, 1}))
+	s.ask("unknown partition", to(t, 1, []int32{1}))
+	s.ask("unknown topic", to(s.unknownTopic().name, 0, []int32{1}))
+}
+
+func elections(s *script) {
+	topics := []kmsg.ElectLeadersRequestTopic{{Topic: s.topic("t", 1).name, Partitions: []int32{0, 1}}, {Topic: s.unknownTopic().name, Partitions: []int32{0}}}
+	s.ask("preferred", &kmsg.ElectLeadersRequest{TimeoutMillis: timeoutMillis, Topics: topics})
+	s.ask("unclean", &kmsg.ElectLeadersRequest{TimeoutMillis: timeoutMillis, Topics: topics, ElectionType: 1})
 }
 
 func aclsAreOff(s *script) {

@@ -91,9 +91,13 @@ func createTopicsGoodAndBad(s *script) {
 	))
 	s.ask("bad counts", createTopics(
 		spec(s.name("no-partitions"), 0, 1), spec(s.name("negative-partitions"), -2, 1),
-		spec(s.name("no-replicas"), 1, 0), spec(s.name("negative-replicas"), 1, -2), spec(s.name("two-replicas"), 1, 2),
-		spec(s.name("neither"), 0, 0),
+		spec(s.name("no-replicas"), 1, 0), spec(s.name("negative-replicas"), 1, -2), spec(s.name("neither"), 0, 0),
 	))
+	// Made for real, it would have the internal topics journaled under the other scenarios.
+	replicated := createTopics(spec(s.name("two-replicas"), 1, 2))
+	if replicated.ValidateOnly = true; s.since(kmsg.CreateTopics, 1) {
+		s.ask("more replicas than brokers", replicated)
+	}
 	s.ask("too many partitions", createTopics(spec(s.name("huge"), 1_000_000, 1)))
 	s.ask("bad assignments", createTopics(
 		assigned("and-a-count", 1, []int32{1}), assigned("unknown-broker", -1, []int32{2}),
