@@ -192,13 +192,17 @@ func (w *eraseWorker) advance(ctx context.Context, l *tiering.Log) (waiting *era
 				time.UnixMilli(a.quietAt).UTC().Format(time.RFC3339))}
 		}
 	}
-	if len(quiet) == 0 {
+	if !slices.ContainsFunc(w.assigned, func(a *assignment) bool { return a.unpublished }) {
 		return waiting, nil
 	}
-	// Before the scouring, which deletes what their journals have given up.
+	// This comes before the scouring, which deletes what their journals have given up,
+	// and is named before late writes, which need nobody to act.
 	holders, err := l.Holders(ctx)
 	if err != nil || len(holders.Awaited) > 0 {
 		return absence(holders), err
+	}
+	if len(quiet) == 0 {
+		return waiting, nil
 	}
 	w.report(Progress{stageDelete, 0, 1})
 	if err := l.Scour(ctx, end); err != nil {
