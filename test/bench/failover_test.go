@@ -54,12 +54,11 @@ func (s steady) stop() (longestPause time.Duration) {
 
 // BenchmarkFailover has the brokers and the client at their defaults.
 func BenchmarkFailover(b *testing.B) {
-	const leadIn = 2 * time.Second
 	c := firncluster.Start(b, 3)
 	topic := load.Topic{Name: "events", Partitions: 12}
 	c.Brokers[0].CreateTopic(topic.Name, topic.Partitions)
 
-	during := func(event func(producer steady, controller *firncluster.Broker)) figures {
+	during := func(leadIn time.Duration, event func(producer steady, controller *firncluster.Broker)) figures {
 		controller := c.Settle(c.Brokers...)
 		producer := startSteady(b, topic, c.Seeds())
 		time.Sleep(leadIn)
@@ -67,10 +66,12 @@ func BenchmarkFailover(b *testing.B) {
 		return figures{pause: producer.stop().Seconds()}
 	}
 	destroying := func(choose func(controller *firncluster.Broker) *firncluster.Broker) func() figures {
+		// franz-go asks for metadata every 5 s at most, so each round kills at another point of that.
+		round := 0
 		return func() figures {
 			var victim *firncluster.Broker
-			defer func() { victim.Start() }()
-			return during(func(_ steady, controller *firncluster.Broker) {
+			defer func() { victim.Start(); round++ }()
+			return during(time.Duration(6-round%5)*time.Second, func(_ steady, controller *firncluster.Broker) {
 				victim = choose(controller)
 				victim.Destroy()
 			})
@@ -80,7 +81,7 @@ func BenchmarkFailover(b *testing.B) {
 		destroying(func(controller *firncluster.Broker) *firncluster.Broker { return c.Without(controller)[0] }),
 		destroying(func(controller *firncluster.Broker) *firncluster.Broker { return controller }),
 		func() figures {
-			return during(func(producer steady, _ *firncluster.Broker) {
+			return during(2*time.Second, func(producer steady, _ *firncluster.Broker) {
 				for _, broker := range c.Brokers {
 					broker.Stop()
 					broker.Start()
