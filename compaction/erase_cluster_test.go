@@ -21,8 +21,8 @@ type peers struct {
 
 func (p *peers) Cut(ctx context.Context, partitions []erasure.Partition) (answers [][]compaction.Cut) {
 	for _, r := range p.rigs {
-		if r.Eraser != nil && r != p.silent {
-			answers = append(answers, r.Eraser.Cut(ctx, partitions))
+		if e := r.RunningEraser(); e != nil && r != p.silent {
+			answers = append(answers, e.Cut(ctx, partitions))
 		}
 	}
 	return answers
@@ -30,8 +30,8 @@ func (p *peers) Cut(ctx context.Context, partitions []erasure.Partition) (answer
 
 func (p *peers) Announce() {
 	for _, r := range p.rigs {
-		if r.Eraser != nil && r != p.deaf {
-			r.Eraser.Refresh()
+		if e := r.RunningEraser(); e != nil && r != p.deaf {
+			e.Refresh()
 		}
 	}
 }

@@ -236,6 +236,7 @@ func (h *Head) advance(group []member) {
 	for i, m := range group {
 		s := m.segment
 		h.changed(m.extent.Bytes - s.durable.Bytes)
+		h.synced.Add(m.extent.Bytes - s.durable.Bytes)
 		s.durable, h.bounds.Durable = m.extent, m.extent.End
 		if s.written == m.extent {
 			s.unsynced = nil

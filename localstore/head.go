@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/task"
@@ -66,6 +67,7 @@ type Head struct {
 	notify  func(Event)
 	roller  *task.Task // closes a segment that is old enough
 	saver   *task.Task // saves the recovery point
+	synced  atomic.Int64
 
 	// Locks are taken in this order: upkeep, writing, mu.
 
@@ -135,6 +137,9 @@ func (h *Head) Bounds() Bounds {
 	defer h.mu.Unlock()
 	return h.bounds
 }
+
+// SyncedBytes returns how many have become durable since the head was opened.
+func (h *Head) SyncedBytes() int64 { return h.synced.Load() }
 
 // Segments lists the segments that hold data, oldest first.
 func (h *Head) Segments() []SegmentInfo {

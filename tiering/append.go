@@ -214,7 +214,6 @@ func (l *Log) append(ctx context.Context, b record.Batch, now int64, t terms) (A
 		l.node.disk.noteFailure(err)
 		return Appended{}, l.explain(fmt.Errorf("%w: %w", ErrStorage, err))
 	}
-	l.growth.appended.Add(size)
 	return l.covering(commit).at(b, b.BaseOffset(), b.MaxTimestamp()), a.apply(b, now, l.durable)
 }
 

@@ -50,7 +50,7 @@ type trail struct {
 
 	// These are guarded by the journaler's mu.
 	queued  bool
-	noticed int64 // the log's appended bytes that have counted as waiting
+	noticed int64 // the log's synced bytes that have counted as waiting
 }
 
 func newJournaler(n *node) *journaler {
@@ -70,8 +70,8 @@ func (j *journaler) progress() {
 // notify says that a log has synced more batches.
 func (j *journaler) notify(l *Log) {
 	j.mu.Lock()
-	appended := l.growth.appended.Load()
-	j.waiting, l.trail.noticed = j.waiting+appended-l.trail.noticed, appended
+	synced := l.head.SyncedBytes()
+	j.waiting, l.trail.noticed = j.waiting+synced-l.trail.noticed, synced
 	wake := len(j.queue) == 0 || j.waiting >= journalObjectBytes
 	j.enqueue(l)
 	j.mu.Unlock()

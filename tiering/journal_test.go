@@ -12,6 +12,7 @@ import (
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/testkit/fakebucket"
 	"github.com/firnlog/firn/internal/testkit/rig"
+	"github.com/firnlog/firn/internal/vfs/memfs"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -158,6 +159,33 @@ func TestAFullObjectDoesNotWaitForTheIntervalAndAHugeBatchStandsAlone(t *testing
 		r.Must(err)
 		rig.Equal(r, "the batches of its object", len(entries) == 1 && len(entries[0].Batches) == len(huge), true)
 		rig.Equal(r, "records that outlive the disk", len(r.Heir().Partition("t").All()), 7)
+	})
+}
+
+func TestBatchesThatMissAnObjectCountTowardsTheNext(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Config.JournalInterval = time.Minute
+		r.Start()
+		p, syncs := r.JournaledTopic("t"), make(chan struct{})
+		p.Produce("a=1")
+		r.Sleep(time.Minute)
+		r.Disk.SetFault(func(op memfs.Op, path string) error {
+			if op == memfs.OpSync && strings.HasSuffix(path, ".log") {
+				<-syncs
+			}
+			return nil
+		})
+		first := p.Offer(rig.Batch("b=2"))
+		r.Sleep(time.Millisecond)
+		var behind []tiering.Appended
+		for range 5 {
+			behind = append(behind, p.Offer(rig.Batch("c="+strings.Repeat("v", 1_000_000))))
+		}
+		syncs <- struct{}{}
+		answered := acknowledged(r, first)
+		close(syncs)
+		rig.Equal(r, "the first is answered alone", answered, true)
+		rig.Equal(r, "those that fill an object are answered", acknowledged(r, behind[3]), true)
 	})
 }
 

@@ -33,12 +33,13 @@ type Log struct {
 	head     *localstore.Head
 	// distrusted is the offset below which the head has failed a read.
 	distrusted atomic.Int64
+	// outgrownAt is the count of synced bytes at which retention is next due.
+	outgrownAt atomic.Int64
 
 	life     lifecycle
 	watchers watchers
 
 	appender  appender
-	growth    growth
 	watermark watermark // these two are used only if it is journaled
 	trail     trail
 	streams   streams
@@ -211,7 +212,7 @@ func (l *Log) onHeadEvent(e localstore.Event) {
 		} else {
 			l.watchers.wake()
 		}
-		if l.growth.due() {
+		if l.outgrown() {
 			l.chores.retain.Wake()
 		}
 	case localstore.Closed:

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sync/atomic"
 
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/topicconfig"
@@ -16,14 +15,14 @@ import (
 // wait for uploads, so a segment that cannot be uploaded still expires.
 func (l *Log) retain(ctx context.Context) (int64, error) {
 	config := l.Config()
-	l.growth.dueAt.Store(math.MaxInt64)
+	l.outgrownAt.Store(math.MaxInt64)
 	if !config.Delete {
 		return clock.Never, nil
 	}
-	appended, closed := l.growth.appended.Load(), l.closedEnd()
+	synced, closed := l.head.SyncedBytes(), l.closedEnd()
 	m, segments := l.segments()
 	start, due, room := expiry(segments, closed, config, clock.Now())
-	if l.growth.dueAt.Store(clock.Add(appended, room)); l.growth.due() {
+	if l.outgrownAt.Store(clock.Add(synced, room)); l.outgrown() {
 		due = 0
 	}
 	if start <= m.Start {
@@ -32,13 +31,8 @@ func (l *Log) retain(ctx context.Context) (int64, error) {
 	return due, l.trim(ctx, start, config)
 }
 
-// growth wakes retention when a log has outgrown retention.bytes by a segment.
-type growth struct {
-	appended atomic.Int64 // the bytes since the log was opened
-	dueAt    atomic.Int64
-}
-
-func (g *growth) due() bool { return g.appended.Load() >= g.dueAt.Load() }
+// outgrown reports whether so much has been written that retention.bytes has a segment to remove.
+func (l *Log) outgrown() bool { return l.head.SyncedBytes() >= l.outgrownAt.Load() }
 
 // expiry returns the end of the segments that retention removes now, and when it
 // will remove the next: at a time, or after so many more bytes. Segments that

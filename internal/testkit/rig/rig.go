@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -32,6 +33,7 @@ type Rig struct {
 	Store     *tiering.Store
 	Compactor *compaction.Compactor
 	Eraser    *compaction.Eraser
+	eraser    atomic.Pointer[compaction.Eraser]
 	metrics   *metrics
 	// Logged is all that the engine has logged.
 	Logged strings.Builder
@@ -65,6 +67,7 @@ func (r *Rig) TryStart() (err error) {
 	}
 	if r.Store, err = tiering.Open(r.Context(), c); err == nil && r.Compactor != nil {
 		r.Eraser, err = compaction.OpenEraser(r.Context(), r.Compactor, r.Store, r.Bucket, r.Peers)
+		r.eraser.Store(r.Eraser)
 	}
 	if err != nil {
 		r.abandon()
@@ -115,7 +118,7 @@ func (r *Rig) abandon() {
 }
 
 func (r *Rig) close(ctx context.Context) (err error) {
-	if r.Eraser != nil {
+	if r.eraser.Store(nil); r.Eraser != nil {
 		r.Eraser.Close()
 	}
 	if r.Compactor != nil {
@@ -127,6 +130,9 @@ func (r *Rig) close(ctx context.Context) (err error) {
 	r.Store, r.Compactor, r.Eraser = nil, nil, nil
 	return err
 }
+
+// RunningEraser is Eraser for the goroutines of other rigs, or nil while it is down.
+func (r *Rig) RunningEraser() *compaction.Eraser { return r.eraser.Load() }
 
 // Sleep lets time pass, and then all that is due finish.
 func (r *Rig) Sleep(d time.Duration) {
