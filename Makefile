@@ -13,8 +13,9 @@ export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 
 .PHONY: build test race lint $(LINTS) tools bench figures clean
 
+# gRPC's trace pages use templates, which keep the linker from dropping any unused method.
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/firn ./cmd/firn
+	CGO_ENABLED=0 go build -trimpath -tags grpcnotrace -o bin/firn ./cmd/firn
 
 test:
 	go test $(PACKAGES)

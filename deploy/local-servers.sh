@@ -50,7 +50,7 @@ prepare() {
   firn=${FIRN:-$root/bin/firn}
   if [[ -z ${FIRN:-} ]] && command -v go >/dev/null; then
     say "building bin/firn"
-    go build -C "$root" -o "$firn" ./cmd/firn || die "Firn does not build"
+    go build -C "$root" -tags grpcnotrace -o "$firn" ./cmd/firn || die "Firn does not build"
   fi
   command -v "$firn" >/dev/null || die "$firn is not a program; install Go to have it built, or set FIRN to a firn binary"
   trap on_signal INT TERM HUP

@@ -73,7 +73,7 @@ func (l *Log) covering(commit *localstore.Commit) Appended {
 	if !l.journaled {
 		return Appended{commit: commit}
 	}
-	return Appended{commit: commit, mark: l.watermark.await(commit, l.head.Bounds().Next)}
+	return Appended{commit: commit, mark: l.watermark.await(l.head.Bounds().Next)}
 }
 
 // A Verifier asks the coordinator whether a producer has a transaction open

@@ -182,8 +182,10 @@ func TestBatchesThatMissAnObjectCountTowardsTheNext(t *testing.T) {
 			behind = append(behind, p.Offer(rig.Batch("c="+strings.Repeat("v", 1_000_000))))
 		}
 		syncs <- struct{}{}
+		r.Sleep(time.Millisecond)
 		answered := acknowledged(r, first)
 		close(syncs)
+		r.Sleep(time.Millisecond)
 		rig.Equal(r, "the first is answered alone", answered, true)
 		rig.Equal(r, "those that fill an object are answered", acknowledged(r, behind[3]), true)
 	})

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-
-	"github.com/firnlog/firn/localstore"
 )
 
 // A watermark is how far a journaled log is in the bucket, in the journal or in
@@ -21,10 +19,9 @@ type watermark struct {
 
 // A mark is reached once its appends are in the bucket. A nil mark has been.
 type mark struct {
-	commit *localstore.Commit
-	end    int64
-	done   chan struct{}
-	err    error
+	end  int64
+	done chan struct{}
+	err  error
 }
 
 // wait lets an outcome that is known win over ctx.
@@ -44,19 +41,18 @@ func (m *mark) wait(ctx context.Context) error {
 	}
 }
 
-// await returns the mark of the appends that end at an offset, and share a sync.
-// The caller holds the appender's lock.
-func (w *watermark) await(commit *localstore.Commit, end int64) *mark {
+// await returns the mark of the appends that end at an offset. The caller holds the
+// appender's lock.
+func (w *watermark) await(end int64) *mark {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if end <= w.offset.Load() {
 		return nil
 	}
-	if n := len(w.marks); n > 0 && (w.marks[n-1].end == end || w.marks[n-1].commit == commit && commit != nil) {
-		w.marks[n-1].end = end
+	if n := len(w.marks); n > 0 && w.marks[n-1].end == end {
 		return w.marks[n-1]
 	}
-	m := &mark{commit: commit, end: end, done: make(chan struct{}), err: w.failure}
+	m := &mark{end: end, done: make(chan struct{}), err: w.failure}
 	if m.err != nil {
 		close(m.done)
 	} else {

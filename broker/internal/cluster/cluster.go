@@ -67,12 +67,12 @@ type Cluster struct {
 	store *tiering.Store
 
 	// These are set by Serve.
-	onNews             func()
-	controller, reader *task.Task
-	recoveries         *recoveries
-	stranded           strandings // the controller's alone
-	serving            atomic.Bool
-	troubled           atomic.Int64 // when the bucket last failed this broker
+	onNews                     func()
+	controller, reader, sentry *task.Task
+	recoveries                 *recoveries
+	stranded                   strandings // the controller's alone
+	serving                    atomic.Bool
+	troubled                   atomic.Int64 // when the bucket last failed this broker
 
 	mu           sync.Mutex
 	self         Member
@@ -128,7 +128,7 @@ func (c *Cluster) Serve(ctx context.Context, onNews func()) {
 	if !c.Alone() {
 		c.controller = task.New(task.Logged(c.config.Logger, "controlling the cluster", c.control))
 		c.reader = task.New(task.Logged(c.config.Logger, "reading the catalog", c.readCatalog))
-		c.recoveries = newRecoveries()
+		c.sentry, c.recoveries = task.New(c.endDeadLeases), newRecoveries()
 	}
 	c.serving.Store(true)
 	c.change(func(self *Member) { self.Phase, self.Incarnation = Serving, c.store.Self().Number })
@@ -136,6 +136,7 @@ func (c *Cluster) Serve(ctx context.Context, onNews func()) {
 		return
 	}
 	c.reader.Wake()
+	c.sentry.Wake()
 	onNews()
 	// Both keep trying. To wait for them spares the first clients a retry.
 	ctx, cancel := context.WithTimeout(ctx, spreadTime)
@@ -173,6 +174,7 @@ func (c *Cluster) Stop() {
 	if c.serving.Swap(false) && !c.Alone() {
 		c.controller.Stop()
 		c.reader.Stop()
+		c.sentry.Stop()
 		c.recoveries.stop()
 	}
 }

@@ -70,7 +70,7 @@ func (r *registry) members(ctx context.Context) (View, int64, error) {
 
 // decode returns nil for a key that is not a member's.
 func (r *registry) decode(kv *mvccpb.KeyValue) *Member {
-	m := &Member{since: kv.CreateRevision}
+	m := &Member{lease: clientv3.LeaseID(kv.Lease), since: kv.CreateRevision}
 	if json.Unmarshal(kv.Value, m) != nil || string(kv.Key) != r.memberKey(m.Node) {
 		return nil
 	}
@@ -136,6 +136,22 @@ func (r *registry) leaseOf(ctx context.Context, node int32) time.Duration {
 		}
 	}
 	return 0
+}
+
+// overdue reports whether a lease has run for half its time, and so has missed a
+// renewal or is about to. etcd counts in whole seconds.
+func (r *registry) overdue(ctx context.Context, lease clientv3.LeaseID) bool {
+	ctx, cancel := context.WithTimeout(ctx, etcdTime)
+	defer cancel()
+	resp, err := r.client.TimeToLive(ctx, lease)
+	return err == nil && resp.TTL >= 0 && 2*resp.TTL < resp.GrantedTTL
+}
+
+// revoke ends a lease. If that fails, it runs out.
+func (r *registry) revoke(ctx context.Context, lease clientv3.LeaseID) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_, _ = r.client.Revoke(ctx, lease)
 }
 
 func (r *registry) explain(err error) error {

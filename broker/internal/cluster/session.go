@@ -202,8 +202,6 @@ func (s *session) close(ctx context.Context) {
 	s.cancel()
 	s.running.Wait()
 	if lease, _ := s.state(); lease != 0 {
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		_, _ = s.client.Revoke(ctx, lease) // or else it runs out
+		s.revoke(ctx, lease)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/uid"
 )
@@ -48,6 +50,7 @@ type Member struct {
 	// Leads has the epoch of each partition that it serves.
 	Leads map[uid.ID]map[int32]int32 `json:"leads,omitempty"`
 
+	lease clientv3.LeaseID
 	since int64 // etcd's revision when its key was created
 }
 

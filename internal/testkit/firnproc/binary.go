@@ -50,8 +50,8 @@ var binary = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path := self + ".firn.test"
-	// Other flags than the test's own would compile every library again.
-	if _, err := goCommand("build", "-buildvcs=false", "-o", path, mainPackage); err != nil {
+	// Other flags than the test's own would compile every library again. The tag is the Makefile's.
+	if _, err := goCommand("build", "-buildvcs=false", "-tags", "grpcnotrace", "-o", path, mainPackage); err != nil {
 		return "", err
 	}
 	return path, dependOnSources()
