@@ -23,6 +23,14 @@ type Options struct {
 	// FS holds a directory bucket. Nil means the disk.
 	FS vfs.FS
 
+	// Encryption asks an S3 store to encrypt every object that is written:
+	// "AES256" for SSE-S3, "aws:kms" for SSE-KMS. Empty leaves it to the bucket.
+	Encryption string
+	// KMSKeyID names the key for "aws:kms". Empty means the store's default key.
+	KMSKeyID string
+	// BucketKey asks for an S3 Bucket Key, which spares most calls to KMS.
+	BucketKey bool
+
 	Logger *slog.Logger
 	Meter  metric.Meter
 }
