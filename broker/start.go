@@ -148,7 +148,7 @@ func (b *Broker) serve(ctx context.Context, listener net.Listener, logger *slog.
 	if b.cluster.Alone() {
 		b.mender.settle(ctx) // which spares the first producers a retry
 	}
-	b.kafka = wire.Serve(listener, newHandlers(b.store, b.cluster, b.groups, b.transactions, s, logger).apis(), wire.Options{
+	b.kafka = wire.Serve([]wire.Listener{{Listener: listener}}, newHandlers(b.store, b.cluster, b.groups, b.transactions, s, logger).apis(), wire.Options{
 		MaxRequestBytes: s.SocketRequestMaxBytes, MaxConnections: min(s.MaxConnections, affordableConnections()), MaxIdle: s.ConnectionsMaxIdle,
 		Logger: logger, Meter: b.admin.Meter(),
 	})

@@ -13,6 +13,7 @@ package wire
 
 import (
 	"context"
+	"crypto/tls"
 	"io"
 	"net"
 	"sync/atomic"
@@ -57,9 +58,17 @@ func Handle[B kmsg.Request](oldest, newest int16, fn func(ctx context.Context, r
 // it, and later requests of that connection see the change.
 type Peer struct {
 	Addr     net.Addr
-	ClientID string // of the latest request
-	Software string // the client library's name and version, if it gave them
-	State    any    // the handlers' own
+	TLS      *tls.ConnectionState // nil for plaintext
+	ClientID string               // of the latest request
+	Software string               // the client library's name and version, if it gave them
+	State    any                  // the handlers' own
+
+	// Stranger says that it has yet to log in. Until then it has little time, and
+	// may send only small requests.
+	Stranger bool
+	// OnToken, while it is set, takes the peer's frames in place of the APIs. They
+	// are bare SASL tokens, as after SaslHandshake v0, and so are its answers.
+	OnToken func(ctx context.Context, token []byte) ([]byte, error)
 }
 
 // Request is what a handler knows of a request besides its body.
@@ -102,6 +111,9 @@ type Reply struct {
 	// which is sent as that partition's records; nil stands for none. The
 	// connection releases them, whether or not they could be sent.
 	Records []Records
+
+	// Last, if set, is the reason to close the connection once Body has been sent.
+	Last error
 }
 
 // Pending is the unfinished part of a response.

@@ -1,7 +1,9 @@
 package wire
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -19,11 +21,14 @@ const lingerTime = 250 * time.Millisecond
 // their responses too, unless they are pipelined and must wait: those go through the queue.
 type conn struct {
 	server *Server
+	raw    net.Conn // beneath TLS, if there is any
 	socket net.Conn
 	peer   Peer
 	in     *reader
 	out    writer // the queue's while that is busy
 	queue  queue
+
+	loginTimer *time.Timer // nil once the peer is no stranger
 
 	// handling is the context of handlers. It ends when no more requests are
 	// wanted or will come.
@@ -34,10 +39,15 @@ type conn struct {
 	giveUp    context.CancelCauseFunc
 }
 
-func newConn(s *Server, socket net.Conn) *conn {
-	limitUnsent(socket)
+func newConn(s *Server, raw net.Conn, secure *tls.Config) *conn {
+	limitUnsent(raw)
+	socket := raw
+	if secure != nil {
+		socket = tls.Server(raw, secure)
+	}
 	c := &conn{
 		server: s,
+		raw:    raw,
 		socket: socket,
 		peer:   Peer{Addr: socket.RemoteAddr()},
 		in:     newReader(socket, s.opts.MaxIdle),
@@ -50,11 +60,19 @@ func newConn(s *Server, socket net.Conn) *conn {
 }
 
 // serve runs the connection to its end and returns the reason.
-func (c *conn) serve() error {
-	var err error
+func (c *conn) serve(l Listener) error {
+	err := c.greet(l)
 	for err == nil && !c.in.stopped.Load() {
-		err = c.serveRequest()
+		if !c.peer.Stranger {
+			c.stopLoginTimer()
+		}
+		if c.peer.OnToken != nil {
+			err = c.serveToken()
+		} else {
+			err = c.serveRequest()
+		}
 	}
+	c.stopLoginTimer()
 	c.queue.drain()
 	if cause := context.Cause(c.answering); cause != nil {
 		return cause
@@ -74,7 +92,7 @@ func (c *conn) stop() {
 func (c *conn) abort(cause error) {
 	c.giveUp(cause)
 	c.in.stop()
-	_ = c.socket.Close()
+	_ = c.raw.Close() // TLS would wait to say goodbye
 }
 
 // linger discards input for a moment after the last response. Closing a socket
@@ -114,7 +132,7 @@ func (c *conn) serveRequest() error {
 		c.answer(r)
 		c.flush()
 	}
-	return err
+	return cmp.Or(err, r.reply.Last)
 }
 
 // readPrefix reads the start of a request and refuses one that is not served.
@@ -146,6 +164,13 @@ func (c *conn) readPrefix() (*Request, error) {
 		return nil, fmt.Errorf("%w: %s v%d is not supported, only v%d to v%d", errProtocol, r.Key.Name(), r.Version, r.route.Min, r.route.Max)
 	case r.Key != kmsg.Produce && r.Key != kmsg.Envelope && size > maxControlBytes:
 		return nil, fmt.Errorf("%w: %s of %d bytes is over the limit of %d", errProtocol, r.Key.Name(), size, maxControlBytes)
+	case c.peer.Stranger && size > maxStrangerBytes:
+		return nil, fmt.Errorf("%w: it sent %s of %d bytes before it had logged in", ErrLogin, r.Key.Name(), size)
+	}
+	if screen := c.server.opts.Screen; screen != nil {
+		if err := screen(r); err != nil {
+			return nil, err
+		}
 	}
 	_, err = c.in.ahead.Discard(prefixBytes)
 	return r, err

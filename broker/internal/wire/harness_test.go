@@ -58,15 +58,15 @@ func serveOn(t testing.TB, listener net.Listener, o Options, apis ...API) testSe
 	if o.MaxRequestBytes == 0 {
 		o.MaxRequestBytes = 100 << 20
 	}
-	s := Serve(listener, append(apis, Handle(1, 12, echo)), o)
+	s := Serve([]Listener{{Listener: listener}}, append([]API{Handle(1, 12, echo)}, apis...), o)
 	t.Cleanup(func() { s.Close(t.Context()) })
 	return testServer{s, t}
 }
 
 func (s testServer) dial() *wiretest.Conn {
-	p, ok := s.listener.(*pipes)
+	p, ok := s.listeners[0].Listener.(*pipes)
 	if !ok {
-		return wiretest.Dial(s.t, s.listener.Addr().String())
+		return wiretest.Dial(s.t, s.listeners[0].Addr().String())
 	}
 	client, server := net.Pipe()
 	p.accepted <- server

@@ -29,6 +29,7 @@ const (
 
 var (
 	errRefused  = errors.New("refused")
+	errHungUp   = errors.New("the peer hung up")
 	errShutdown = errors.New("the server is stopping")
 )
 
@@ -41,17 +42,24 @@ type Options struct {
 	// MaxIdle, if positive, closes a connection that has sent nothing, or left
 	// a write untaken, for that long.
 	MaxIdle time.Duration
-	Logger  *slog.Logger
-	Meter   metric.Meter
+	// MaxLoginTime, if positive, is how long a peer may take over its TLS handshake,
+	// and may be a stranger.
+	MaxLoginTime time.Duration
+	// Screen, if set, judges each request before its body is read. An error closes
+	// the connection.
+	Screen func(*Request) error
+
+	Logger *slog.Logger
+	Meter  metric.Meter
 }
 
-// Server serves a set of APIs on a listener.
+// Server serves a set of APIs on some listeners.
 type Server struct {
-	opts     Options
-	listener net.Listener
-	routes   routes
-	metrics  *metrics
-	warnings *rate.Limiter
+	opts      Options
+	listeners []Listener
+	routes    routes
+	metrics   *metrics
+	warnings  *rate.Limiter
 
 	accepting sync.WaitGroup
 	serving   sync.WaitGroup
@@ -60,18 +68,20 @@ type Server struct {
 	conns map[*conn]struct{}
 }
 
-// Serve starts to accept connections. The server owns the listener.
-func Serve(listener net.Listener, apis []API, o Options) *Server {
+// Serve starts to accept connections. The server owns the listeners.
+func Serve(listeners []Listener, apis []API, o Options) *Server {
 	o.Logger = telemetry.Logger(o.Logger)
 	s := &Server{
-		opts:     o,
-		listener: listener,
-		routes:   newRoutes(apis),
-		metrics:  newMetrics(o.Meter),
-		warnings: rate.NewLimiter(1, warningBurst),
-		conns:    make(map[*conn]struct{}),
+		opts:      o,
+		listeners: listeners,
+		routes:    newRoutes(apis),
+		metrics:   newMetrics(o.Meter),
+		warnings:  rate.NewLimiter(1, warningBurst),
+		conns:     make(map[*conn]struct{}),
 	}
-	s.accepting.Go(s.accept)
+	for _, l := range listeners {
+		s.accepting.Go(func() { s.accept(l) })
+	}
 	return s
 }
 
@@ -79,7 +89,9 @@ func Serve(listener net.Listener, apis []API, o Options) *Server {
 // the answers to requests already handled go out. When ctx ends it cuts the
 // connections that are left. No handler runs after it returns.
 func (s *Server) Close(ctx context.Context) {
-	_ = s.listener.Close()
+	for _, l := range s.listeners {
+		_ = l.Close()
+	}
 	s.accepting.Wait()
 	s.each((*conn).stop)
 	cancel := context.AfterFunc(ctx, func() {
@@ -89,9 +101,9 @@ func (s *Server) Close(ctx context.Context) {
 	s.serving.Wait()
 }
 
-func (s *Server) accept() {
+func (s *Server) accept(l Listener) {
 	for {
-		socket, err := s.listener.Accept()
+		socket, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
@@ -100,25 +112,25 @@ func (s *Server) accept() {
 			time.Sleep(acceptPause)
 			continue
 		}
-		c := s.admit(socket)
+		c := s.admit(socket, l)
 		if c == nil {
 			s.metrics.dropped("limit")
 			s.warn("refused a connection: raise max.connections or ulimit -n to serve more", "client", socket.RemoteAddr(), "limit", s.opts.MaxConnections)
 			_ = socket.Close()
 			continue
 		}
-		s.serving.Go(func() { s.retire(c, c.serve()) })
+		s.serving.Go(func() { s.retire(c, c.serve(l)) })
 	}
 }
 
 // admit returns nil if there is no room for another connection.
-func (s *Server) admit(socket net.Conn) *conn {
+func (s *Server) admit(socket net.Conn, l Listener) *conn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.opts.MaxConnections > 0 && len(s.conns) >= s.opts.MaxConnections {
 		return nil
 	}
-	c := newConn(s, socket)
+	c := newConn(s, socket, l.TLS)
 	s.conns[c] = struct{}{}
 	s.metrics.connected(1)
 	return c
@@ -133,6 +145,8 @@ func (s *Server) retire(c *conn, err error) {
 
 	var reason string
 	switch {
+	case errors.Is(err, ErrLogin):
+		reason = "authentication"
 	case errors.Is(err, errProtocol):
 		reason = "bad_request"
 	case errors.Is(err, errRefused):
@@ -150,7 +164,7 @@ func (s *Server) retire(c *conn, err error) {
 }
 
 func peerLeft(err error) bool {
-	for _, sign := range []error{io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE, syscall.ENOTCONN} {
+	for _, sign := range []error{errHungUp, io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE, syscall.ENOTCONN} {
 		if errors.Is(err, sign) {
 			return true
 		}

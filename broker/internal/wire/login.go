@@ -1,0 +1,76 @@
+package wire
+
+import (
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+)
+
+// maxStrangerBytes bounds a request from a peer that has yet to log in.
+const maxStrangerBytes = 64 << 10
+
+// ErrLogin marks a handler's error as a failure to authenticate.
+var ErrLogin = errors.New("authentication failed")
+
+// A Listener is a port, and what is asked of those who connect to it.
+type Listener struct {
+	net.Listener
+	// TLS is nil for plaintext.
+	TLS *tls.Config
+	// Greet, if set, is told of each peer before its first request, and after its
+	// TLS handshake. An error closes the connection.
+	Greet func(*Peer) error
+}
+
+// greet starts the time to log in, which covers the TLS handshake too.
+func (c *conn) greet(l Listener) error {
+	if limit := c.server.opts.MaxLoginTime; limit > 0 {
+		c.loginTimer = time.AfterFunc(limit, func() { c.abort(fmt.Errorf("%w: it took over %v", ErrLogin, limit)) })
+	}
+	if secure, ok := c.socket.(*tls.Conn); ok {
+		switch err := secure.HandshakeContext(c.handling); {
+		case err != nil && (peerLeft(err) || c.handling.Err() != nil):
+			return errHungUp
+		case err != nil:
+			return fmt.Errorf("%w: TLS: %w", ErrLogin, err)
+		}
+		c.peer.TLS = new(secure.ConnectionState())
+	}
+	if l.Greet != nil {
+		return l.Greet(&c.peer)
+	}
+	return nil
+}
+
+func (c *conn) stopLoginTimer() {
+	if c.loginTimer != nil {
+		c.loginTimer.Stop()
+		c.loginTimer = nil
+	}
+}
+
+// serveToken passes one bare SASL token to the peer's OnToken, and sends its answer.
+func (c *conn) serveToken() error {
+	prefix, err := c.in.ahead.Peek(sizeBytes)
+	if err != nil {
+		return err
+	}
+	size := binary.BigEndian.Uint32(prefix)
+	if size > maxStrangerBytes {
+		return fmt.Errorf("%w: a SASL token of %d bytes is over the limit of %d", errProtocol, size, maxStrangerBytes)
+	}
+	frame, err := c.in.read(sizeBytes + int(size))
+	if err != nil {
+		return err
+	}
+	defer frame.free()
+	answer, err := c.peer.OnToken(c.handling, frame.b[sizeBytes:])
+	if err != nil {
+		return err
+	}
+	_, _ = c.out.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(answer))), answer...)) // flush has the error
+	return c.out.flush()
+}
