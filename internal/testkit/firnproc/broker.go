@@ -1,6 +1,7 @@
 package firnproc
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -25,6 +26,10 @@ type Options struct {
 	Env              []string // NAME=VALUE, added to Environ
 	Settings         []string // NAME=VALUE, each given with -c
 	Flags            []string
+	// TLS, User and Password are how Client and the calls of the admin port get in,
+	// if Settings protect the broker. Commands take theirs from Env.
+	TLS            *tls.Config
+	User, Password string
 }
 
 // A Broker is firn serve, over any number of runs. Each run takes the Options
@@ -80,7 +85,7 @@ func (b *Broker) AwaitReady() {
 		if !b.last().running() {
 			b.t.Fatalf("firn exited %d before it was ready", b.Wait().Code)
 		}
-		_, err := get(b.t.Context(), b.Admin, "/readyz")
+		_, err := b.get("/readyz")
 		return err
 	})
 }

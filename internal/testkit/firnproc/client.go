@@ -1,7 +1,6 @@
 package firnproc
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/firnlog/firn/internal/adminapi"
 )
@@ -21,8 +21,12 @@ const retryPause = 10 * time.Millisecond
 // Client returns a franz-go client of the broker, closed when the test ends.
 func (b *Broker) Client(options ...kgo.Opt) *kgo.Client {
 	b.t.Helper()
+	if b.User != "" {
+		options = append([]kgo.Opt{kgo.SASL(scram.Auth{User: b.User, Pass: b.Password}.AsSha256Mechanism())}, options...)
+	}
 	client, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(b.Addr),
+		kgo.DialTLSConfig(b.TLS),
 		kgo.MetadataMinAge(retryPause),
 		kgo.RetryBackoffFn(func(int) time.Duration { return retryPause }),
 	}, options...)...)
@@ -77,7 +81,7 @@ func (m Metrics) Sum(name string) (sum float64) {
 // Metrics reads /metrics.
 func (b *Broker) Metrics() Metrics {
 	b.t.Helper()
-	page, err := get(b.t.Context(), b.Admin, "/metrics")
+	page, err := b.get("/metrics")
 	if err != nil {
 		b.t.Fatal(err)
 	}
@@ -98,21 +102,27 @@ func (b *Broker) Metrics() Metrics {
 
 // Status asks the broker how it sees its cluster.
 func (b *Broker) Status() (status adminapi.Status, err error) {
-	page, err := get(b.t.Context(), b.Admin, adminapi.StatusPath)
+	page, err := b.get(adminapi.StatusPath)
 	if err == nil {
 		err = json.Unmarshal([]byte(page), &status)
 	}
 	return status, err
 }
 
-// admin goes through no proxy, and keeps no connection to a broker that may be killed.
-var admin = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}, Timeout: Patience}
-
-func get(ctx context.Context, addr, path string) (string, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+path, nil)
+// get goes through no proxy, and keeps no connection to a broker that may be killed.
+func (b *Broker) get(path string) (string, error) {
+	scheme := "http://"
+	if b.TLS != nil {
+		scheme = "https://"
+	}
+	req, err := http.NewRequestWithContext(b.t.Context(), http.MethodGet, scheme+b.Admin+path, nil)
 	if err != nil {
 		return "", err
 	}
+	if b.User != "" {
+		req.SetBasicAuth(b.User, b.Password)
+	}
+	admin := &http.Client{Transport: &http.Transport{TLSClientConfig: b.TLS, DisableKeepAlives: true, DisableCompression: true}, Timeout: Patience}
 	resp, err := admin.Do(req)
 	if err != nil {
 		return "", err

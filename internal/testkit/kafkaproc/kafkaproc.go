@@ -47,7 +47,7 @@ var oneNode = []string{
 	"node.id=1",
 	"process.roles=broker,controller",
 	"controller.listener.names=CONTROLLER",
-	"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+	"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
 	"offsets.topic.replication.factor=1",
 	"transaction.state.log.replication.factor=1",
 	"transaction.state.log.min.isr=1",
@@ -63,7 +63,10 @@ var oneNode = []string{
 // Options say how a node differs from Kafka's defaults.
 type Options struct {
 	Settings []string // NAME=VALUE, for server.properties
-	Features []string // NAME=LEVEL, for kafka-storage format
+	// Listeners are NAME://HOST:PORT, beside the PLAINTEXT one that Addr and Client
+	// use. A name that is no protocol's needs listener.security.protocol.map.
+	Listeners []string
+	Features  []string // NAME=LEVEL, for kafka-storage format
 	// JVM replaces the flags that favour a quick start. A benchmark gives ServerJVM.
 	JVM []string
 	// ClassPath replaces the jars of Kafka's latest release.
@@ -108,7 +111,7 @@ func Start(t testing.TB, o Options) *Node {
 	}
 	settings := slices.Concat(oneNode, []string{
 		"log.dirs=" + n.DataDir,
-		"listeners=PLAINTEXT://" + n.Addr + ",CONTROLLER://" + controller,
+		"listeners=" + strings.Join(append([]string{"PLAINTEXT://" + n.Addr, "CONTROLLER://" + controller}, o.Listeners...), ","),
 		"controller.quorum.voters=1@" + controller,
 	}, o.Settings)
 	if err := os.WriteFile(n.properties, []byte(strings.Join(settings, "\n")), 0o600); err != nil {
