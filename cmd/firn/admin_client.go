@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,11 +25,14 @@ const maxErrorBytes = 64 << 10
 type adminFlags struct {
 	address string
 	asJSON  bool
+	options accessFlags
+	access  *access // from the first call on
 }
 
-func (f *adminFlags) register(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.address, "admin", defaultAdmin, "the `HOST:PORT` of the broker's admin API")
+func (f *adminFlags) register(cmd *cobra.Command, p *process) {
+	cmd.Flags().StringVar(&f.address, "admin", defaultAdmin, "the `HOST:PORT` of the broker's admin API; https:// before it implies --tls")
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print JSON")
+	f.options.register(cmd, p)
 }
 
 // An adminCall is one request to the admin API.
@@ -37,6 +41,8 @@ type adminCall struct {
 	body         []byte
 	// patience is how long the answer may take to begin, or 0 for any time.
 	patience time.Duration
+	// anonymous leaves out the user and the password.
+	anonymous bool
 }
 
 // An adminError is a call that was made and failed.
@@ -56,21 +62,14 @@ func (e *adminError) passing() bool {
 
 // open returns the body of a successful answer, for the caller to close.
 func (f *adminFlags) open(ctx context.Context, c adminCall) (io.ReadCloser, error) {
-	address := strings.TrimSuffix(strings.TrimPrefix(f.address, "http://"), "/")
-	req, err := http.NewRequestWithContext(ctx, c.method, "http://"+address+c.path, bytes.NewReader(c.body))
-	if _, _, portErr := net.SplitHostPort(address); err != nil || portErr != nil {
-		return nil, fmt.Errorf("--admin is %q; want HOST:PORT, such as %s", f.address, defaultAdmin)
-	}
-	if c.body != nil {
-		req.Header.Set("Content-Type", "application/json")
-	}
-	transport := &http.Transport{DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext, ResponseHeaderTimeout: c.patience, DisableKeepAlives: true}
-	resp, err := transport.RoundTrip(req)
-	if err != nil {
-		return nil, &adminError{
-			message: fmt.Sprintf("no admin API answers at %s (%s); start a broker with 'firn serve', or check --admin", f.address, cause(err)),
-			unsure:  !failedToDial(err),
+	if f.access == nil {
+		if err := f.connect(ctx); err != nil {
+			return nil, err
 		}
+	}
+	resp, err := f.send(ctx, c)
+	if err != nil {
+		return nil, f.noAnswer(ctx, err)
 	}
 	if resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusAccepted {
 		return resp.Body, nil
@@ -78,14 +77,57 @@ func (f *adminFlags) open(ctx context.Context, c adminCall) (io.ReadCloser, erro
 	defer func() { _ = resp.Body.Close() }()
 	var refused adminapi.Error
 	if json.NewDecoder(io.LimitReader(resp.Body, maxErrorBytes)).Decode(&refused) != nil || refused.Error == "" {
+		if err := f.checkPlaintext(ctx, resp); err != nil {
+			return nil, err
+		}
 		refused.Error = fmt.Sprintf("%s answered %q, and not as Firn's admin API does; check --admin", f.address, resp.Status)
+	} else if resp.StatusCode == http.StatusUnauthorized {
+		refused.Error = f.notLoggedIn(resp, refused.Error)
 	}
 	return nil, &adminError{status: resp.StatusCode, message: refused.Error}
 }
 
-func failedToDial(err error) bool {
-	op, ok := errors.AsType[*net.OpError](err)
-	return ok && op.Op == "dial"
+func (f *adminFlags) send(ctx context.Context, c adminCall) (*http.Response, error) {
+	scheme := "http://"
+	if f.access.tls != nil {
+		scheme = "https://"
+	}
+	req, err := http.NewRequestWithContext(ctx, c.method, scheme+f.hostPort()+c.path, bytes.NewReader(c.body))
+	if err != nil {
+		return nil, err
+	}
+	if c.body != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	if f.access.user != "" && !c.anonymous {
+		req.SetBasicAuth(f.access.user, f.access.password)
+	}
+	transport := &http.Transport{
+		DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext, TLSClientConfig: f.access.tls,
+		TLSHandshakeTimeout: connectTimeout, ResponseHeaderTimeout: c.patience, DisableKeepAlives: true,
+	}
+	return transport.RoundTrip(req)
+}
+
+func (f *adminFlags) hostPort() string {
+	return strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(f.address, "http://"), "https://"), "/")
+}
+
+// noAnswer explains a call that got none. A fault of TLS is no adminError, since waiting does not cure it.
+func (f *adminFlags) noAnswer(ctx context.Context, err error) error {
+	if err := untrusted(f.hostPort(), err); err != nil {
+		return err
+	}
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
+		return lacksTLS(f.hostPort())
+	}
+	if f.access.tls == nil && !unanswered(err) && speaksTLS(ctx, f.hostPort()) {
+		return needsTLS(f.hostPort())
+	}
+	return &adminError{
+		message: fmt.Sprintf("no admin API answers at %s (%s); start a broker with 'firn serve', or check --admin", f.address, cause(err)),
+		unsure:  !failedToDial(err),
+	}
 }
 
 // call decodes a successful answer into v.

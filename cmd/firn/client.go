@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,11 +31,14 @@ const (
 type clientFlags struct {
 	brokers []string
 	timeout time.Duration
+	options accessFlags
+	access  *access // from the first connect on
 }
 
-func (f *clientFlags) addTo(cmd *cobra.Command) {
+func (f *clientFlags) addTo(cmd *cobra.Command, p *process) {
 	cmd.Flags().StringSliceVarP(&f.brokers, "brokers", "b", []string{defaultListen}, "the brokers' `HOST:PORT`, with commas between")
 	cmd.Flags().DurationVar(&f.timeout, "timeout", 30*time.Second, "give up on a broker that has not answered for this long")
+	f.options.register(cmd, p)
 }
 
 // A client is a connection that is known to have worked.
@@ -42,64 +48,88 @@ type client struct {
 	flags *clientFlags
 }
 
-// connect proves that a broker answers, at its advertised address too. Left to
-// itself the library would retry both mistakes in silence.
-func (f *clientFlags) connect(ctx context.Context, opts ...kgo.Opt) (*client, error) {
+// connect proves that a broker answers and lets this user in, at its advertised
+// address too. Left to itself the library would retry such mistakes in silence.
+func (f *clientFlags) connect(ctx context.Context, opts ...kgo.Opt) (_ *client, err error) {
 	if f.timeout < time.Second {
 		return nil, fmt.Errorf("--timeout is %v; want 1s or more", f.timeout)
 	}
-	base := []kgo.Opt{
-		kgo.SeedBrokers(f.brokers...), kgo.ClientID("firn"), kgo.DisableClientMetrics(),
-		kgo.RetryTimeout(f.timeout), kgo.MetadataMinAge(retryPause), // or the timeout is checked only every 5 s
-	}
-	kc, err := kgo.NewClient(append(base, opts...)...)
-	if err != nil {
-		return nil, fmt.Errorf("--brokers %s: %w", f, err)
-	}
-	c := &client{kc, kadm.NewClient(kc), f}
-	c.admin.SetTimeoutMillis(int32(min(f.timeout, time.Hour).Milliseconds()))
-	if err := c.greet(ctx); err != nil {
-		c.Close()
+	if err := checkNoLogin("--brokers", f.String()); err != nil {
 		return nil, err
 	}
-	return c, nil
+	if f.access == nil { // a file may be a pipe, which can be read only once
+		if f.access, err = f.options.resolve(); err != nil {
+			return nil, err
+		}
+	}
+	base := []kgo.Opt{
+		kgo.SeedBrokers(f.brokers...), kgo.ClientID("firn"), kgo.DisableClientMetrics(), kgo.DialTLSConfig(f.access.tls),
+		kgo.RetryTimeout(f.timeout), kgo.MetadataMinAge(retryPause), // or the timeout is checked only every 5 s
+	}
+	return f.access.logIn(ctx, func(login ...kgo.Opt) (*client, error) {
+		kc, err := kgo.NewClient(slices.Concat(base, opts, login)...)
+		if err != nil {
+			return nil, fmt.Errorf("--brokers %s: %w", f, err)
+		}
+		c := &client{kc, kadm.NewClient(kc), f}
+		c.admin.SetTimeoutMillis(int32(min(f.timeout, time.Hour).Milliseconds()))
+		if err := c.greet(ctx); err != nil {
+			c.Close()
+			return nil, err
+		}
+		return c, nil
+	})
 }
 
 func (f *clientFlags) String() string { return strings.Join(f.brokers, ",") }
 
+func (f *clientFlags) patience() time.Duration { return min(connectTimeout, f.timeout) }
+
 func (c *client) greet(ctx context.Context) error {
-	patience := min(connectTimeout, c.flags.timeout)
 	req := kmsg.NewPtrMetadataRequest()
 	req.Topics = []kmsg.MetadataRequestTopic{} // nil would ask for all
-	var (
-		resp *kmsg.MetadataResponse
-		err  error
-	)
-	for _, seed := range c.SeedBrokers() {
-		attempt, cancel := context.WithTimeout(ctx, patience)
-		resp, err = req.RequestWith(attempt, seed)
+	var last, mistake error
+	for i, seed := range c.SeedBrokers() {
+		attempt, cancel := context.WithTimeout(ctx, c.flags.patience())
+		resp, err := req.RequestWith(attempt, seed)
 		cancel()
 		if err == nil {
-			break
+			return c.checkAdvertised(ctx, resp.Brokers)
+		}
+		if last = err; mistake == nil {
+			mistake = c.flags.access.diagnose(ctx, withPort(c.flags.brokers[i]), err)
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("no broker answers at %s (%s); start one with 'firn serve', or check --brokers", c.flags, cause(err))
-	}
+	return cmp.Or(mistake, fmt.Errorf("no broker answers at %s (%s); start one with 'firn serve', or check --brokers", c.flags, cause(last)))
+}
 
-	dialer := net.Dialer{Timeout: patience}
-	var address string
-	for _, b := range resp.Brokers {
-		var conn net.Conn
-		address = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
-		if conn, err = dialer.DialContext(ctx, "tcp", address); err == nil {
-			return conn.Close()
+// withPort completes a seed as the library does.
+func withPort(seed string) string {
+	if _, _, err := net.SplitHostPort(seed); err != nil {
+		return net.JoinHostPort(strings.Trim(seed, "[]"), "9092")
+	}
+	return seed
+}
+
+func (c *client) checkAdvertised(ctx context.Context, brokers []kmsg.MetadataResponseBroker) (err error) {
+	dialer := &net.Dialer{Timeout: c.flags.patience()}
+	dial := dialer.DialContext
+	if config := c.flags.access.tls; config != nil {
+		dial = (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext
+	}
+	for _, b := range brokers {
+		address := net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
+		conn, dialErr := dial(ctx, "tcp", address)
+		if dialErr == nil {
+			_ = conn.Close()
+			return nil
+		}
+		err = fmt.Errorf("the broker at %s tells clients to use %s, which does not answer (%s); check its --advertise", c.flags, address, cause(dialErr))
+		if fault := untrusted(address, dialErr); fault != nil {
+			err = fmt.Errorf("the broker at %s advertises another address: %w", c.flags, fault)
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("the broker at %s tells clients to use %s, which does not answer (%s); check its --advertise", c.flags, address, cause(err))
-	}
-	return nil
+	return err
 }
 
 // cause strips a network error of the operations and addresses around it.
@@ -109,6 +139,9 @@ func cause(err error) string {
 	}
 	if e, ok := errors.AsType[*net.DNSError](err); ok {
 		return e.Err
+	}
+	if e, ok := errors.AsType[*net.OpError](err); ok && isAlert(e) {
+		return e.Err.Error()
 	}
 	if e, ok := errors.AsType[net.Error](err); ok && e.Timeout() {
 		return "timed out"

@@ -39,6 +39,14 @@ func (c *client) topic(ctx context.Context, name string, create bool) (*kmsg.Met
 			return nil, fmt.Errorf("there is no topic %q, and the broker did not create it; run 'firn topic create %[1]s'", name)
 		case errors.Is(err, kerr.UnknownTopicOrPartition):
 			return nil, unknownTopic(name)
+		case isDenial(err) && create: // which needs one right more, if there is no such topic
+			topic, err := c.topic(ctx, name, false)
+			if errors.Is(err, errNoTopic) {
+				err = fmt.Errorf("there is no topic %q, and %w", name, c.flags.access.denial("Create", name))
+			}
+			return topic, err
+		case isDenial(err):
+			return nil, c.flags.access.denial("Describe", name)
 		case !kerr.IsRetriable(err):
 			return nil, fmt.Errorf("topic %q: %w", name, err)
 		}
@@ -60,14 +68,11 @@ func pause(ctx context.Context) error {
 // configs returns every config of a topic.
 func (c *client) configs(ctx context.Context, topic string) ([]kadm.Config, error) {
 	all, err := c.admin.DescribeTopicConfigs(ctx, topic)
-	if err != nil {
-		return nil, err
-	}
-	one, err := all.On(topic, nil)
+	var one kadm.ResourceConfig
 	if err == nil {
-		err = refusal(one.Err, one.ErrMessage)
+		one, err = all.On(topic, nil)
 	}
-	if err != nil {
+	if err := c.refusal(cmp.Or(err, one.Err), one.ErrMessage, "DescribeConfigs", topic); err != nil {
 		return nil, fmt.Errorf("read the configs of topic %q: %w", topic, err)
 	}
 	return one.Configs, nil
@@ -104,12 +109,4 @@ func checkPartition(topic string, partition int32, partitions int) error {
 		return fmt.Errorf("topic %q has no partition %d; it has %s, numbered from 0", topic, partition, count(partitions, "partition"))
 	}
 	return nil
-}
-
-// refusal prefers the broker's own words to the general text of its error code.
-func refusal(err error, message string) error {
-	if err != nil && message != "" {
-		return errors.New(message)
-	}
-	return err
 }

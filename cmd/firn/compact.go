@@ -46,7 +46,7 @@ delete what was replaced. It waits until all is done, and reports progress on st
 			return cmp.Or(report.print(p.stdout), report.failure())
 		},
 	}
-	admin.register(cmd)
+	admin.register(cmd, p)
 	return cmd
 }
 

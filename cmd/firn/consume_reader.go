@@ -88,6 +88,8 @@ func (r *topicReader) read(ctx context.Context) ([]*kgo.Record, error) {
 			return records, nil // an error that lasts comes up again
 		case errors.Is(err, errLasting):
 			return nil, err
+		case errors.Is(err, kerr.SaslAuthenticationFailed):
+			return nil, fmt.Errorf("the broker no longer takes the password of user %q; run this again with the new one", r.flags.access.user)
 		case pause(ctx) != nil:
 			return nil, r.flags.gaveUp(err)
 		}
@@ -174,7 +176,7 @@ func (r *topicReader) take(records []*kgo.Record, resp *kmsg.FetchResponse) ([]*
 			}
 			r.advance(p.Partition, next)
 			if got.Err != nil && failure == nil {
-				failure = fmt.Errorf("partition %d of topic %q at offset %d: %w", p.Partition, r.name, next, got.Err)
+				failure = fmt.Errorf("partition %d of topic %q at offset %d: %w", p.Partition, r.name, next, r.refusal(got.Err, "", "Read", r.name))
 				if !passing(got.Err) {
 					failure = fmt.Errorf("%w %w", errLasting, failure)
 				}

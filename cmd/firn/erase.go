@@ -49,7 +49,7 @@ With --wait or --dry-run, it exits 1 if some key matched nothing.`,
 	cmd.Flags().StringArrayVarP(&f.topics, "topic", "t", nil, "a `TOPIC` to erase from; may be repeated")
 	f.keyFlags.register(cmd)
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "count the records, and remove none")
-	f.waitFlags.register(cmd)
+	f.waitFlags.register(cmd, p)
 	return cmd
 }
 

@@ -27,10 +27,10 @@ type waitFlags struct {
 	maxWait time.Duration
 }
 
-func (f *waitFlags) register(cmd *cobra.Command) {
+func (f *waitFlags) register(cmd *cobra.Command, p *process) {
 	cmd.Flags().BoolVar(&f.wait, "wait", false, "wait until the records are gone, with progress on stderr")
 	cmd.Flags().DurationVar(&f.maxWait, "max-wait", 0, "with --wait, exit 3 if they are not gone after `DURATION`")
-	f.adminFlags.register(cmd)
+	f.adminFlags.register(cmd, p)
 }
 
 func (f *waitFlags) check(cmd *cobra.Command) error {

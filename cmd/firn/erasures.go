@@ -51,7 +51,7 @@ erasures stop waiting for that broker's data directory, and name it on their rec
 	}
 	cmd.Flags().IntVar(&limit, "limit", adminapi.DefaultErasures, "list the latest `N`")
 	cmd.Flags().Int32Var(&node, "write-off", 0, "stop waiting for the absent disk of the broker with this `NODE` id")
-	f.register(cmd)
+	f.register(cmd, p)
 	return cmd
 }
 

@@ -21,6 +21,8 @@ const (
 	// The client library takes no batch limit outside these.
 	minBatchBytes = 512
 	maxBatchBytes = 64 << 20
+	// defaultBatchBytes is the default of max.message.bytes.
+	defaultBatchBytes = 1<<20 + 12
 	// recordOverhead is the most that a batch of one record adds to its key and value.
 	recordOverhead = record.HeaderSize + 23
 )
@@ -65,7 +67,7 @@ The broker creates the topic if there is none.`,
 			return produce(cmd.Context(), p, &flags, args[0])
 		},
 	}
-	flags.addTo(cmd)
+	flags.addTo(cmd, p)
 	f := cmd.Flags()
 	f.StringVarP(&separator, "key-separator", "K", "", "read each line as key, `SEP`, value; \\t is a tab")
 	f.StringVarP(&key, "key", "k", "", "give every record this `KEY`")
@@ -124,6 +126,10 @@ func prepareTopic(ctx context.Context, flags *produceFlags, name string) (batchB
 			}
 		}
 		configs, err := c.configs(ctx, name)
+		if errors.Is(err, errDenied) { // as it is to the usual producer
+			batchBytes = defaultBatchBytes
+			return nil
+		}
 		for _, config := range configs {
 			switch value := config.MaybeValue(); {
 			case config.Key == "cleanup.policy" && strings.Contains(value, "compact") && !flags.keyed():
@@ -154,12 +160,13 @@ func sendLines(ctx context.Context, c *client, lines *lineReader, partition int3
 		line := lines.number
 		sent++
 		answered.Add(1)
-		c.Produce(ctx, r, func(_ *kgo.Record, err error) {
+		c.Produce(ctx, r, func(r *kgo.Record, err error) {
 			defer answered.Done()
 			if _, refused := errors.AsType[*kerr.Error](err); err != nil && !refused {
 				err = c.flags.gaveUp(err)
 			}
-			failure.note(line, err)
+			// One who may write to no topic is refused a producer id, in the cluster's name.
+			failure.note(line, c.refusal(err, "", "Write", r.Topic))
 		})
 	}
 	flushErr := c.Flush(ctx)

@@ -38,7 +38,7 @@ is blocked, with the reason. With a TOPIC, show each of its partitions.`,
 			return printStatus(p.stdout, status, len(args) > 0)
 		},
 	}
-	f.register(cmd)
+	f.register(cmd, p)
 	return cmd
 }
 

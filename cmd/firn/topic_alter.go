@@ -65,7 +65,7 @@ bucket, on any number of brokers. Setting the factor also undoes any reassignmen
 			})
 		},
 	}
-	flags.addTo(cmd)
+	flags.addTo(cmd, p)
 	f := cmd.Flags()
 	f.Int32VarP(&a.partitions, "partitions", "p", 0, "grow to `N` partitions in all")
 	f.Int16VarP(&a.factor, "replication-factor", "r", 0, "make the replication factor `N`")
@@ -93,7 +93,17 @@ func (a *alteration) check(ctx context.Context, c *client) error {
 	if _, err := c.topic(ctx, a.topic, false); err != nil {
 		return err
 	}
-	// A broker deletes a misspelt name without a word.
+	if err := a.checkDeletions(ctx, c); err != nil || !a.grow {
+		return err
+	}
+	return a.addPartitions(ctx, c, c.admin.ValidateUpdatePartitions)
+}
+
+// checkDeletions finds a misspelt name, which a broker deletes without a word.
+func (a *alteration) checkDeletions(ctx context.Context, c *client) error {
+	if !slices.ContainsFunc(a.configs, func(change kadm.AlterConfig) bool { return change.Op == kadm.DeleteConfig }) {
+		return nil // and the user need not be allowed to read the configs
+	}
 	configs, err := c.configs(ctx, a.topic)
 	if err != nil {
 		return err
@@ -107,16 +117,13 @@ func (a *alteration) check(ctx context.Context, c *client) error {
 			return fmt.Errorf("topic %q has no config %q to delete; the nearest is %s", a.topic, change.Name, setting.Nearest(change.Name, names))
 		}
 	}
-	if !a.grow {
-		return nil
-	}
-	return a.grown(c.admin.ValidateUpdatePartitions(ctx, int(a.partitions), a.topic))
+	return nil
 }
 
 // apply leaves the partitions for last, since they cannot be taken back.
 func (a *alteration) apply(ctx context.Context, c *client, w io.Writer) error {
 	if a.configs != nil {
-		if err := a.configured(c.admin.AlterTopicConfigs(ctx, a.configs, a.topic)); err != nil {
+		if err := a.configure(ctx, c); err != nil {
 			return err
 		}
 	}
@@ -136,7 +143,7 @@ func (a *alteration) apply(ctx context.Context, c *client, w io.Writer) error {
 	if !a.grow {
 		return nil
 	}
-	if err := a.grown(c.admin.UpdatePartitions(ctx, int(a.partitions), a.topic)); err != nil {
+	if err := a.addPartitions(ctx, c, c.admin.UpdatePartitions); err != nil {
 		return err
 	}
 	fmt.Fprintf(w, "Topic %s has %s.\n", a.topic, count(a.partitions, "partition"))
@@ -154,30 +161,28 @@ func (a *alteration) setFactor(ctx context.Context, c *client) error {
 		req.Assign(a.topic, int32(partition), slices.Repeat([]int32{-1}, int(a.factor)))
 	}
 	all, err := c.admin.AlterPartitionAssignments(ctx, req)
+	err = c.refusal(err, "", "Alter", "")
 	for _, one := range all.Sorted() {
-		err = cmp.Or(err, refusal(one.Err, one.ErrMessage))
+		err = cmp.Or(err, c.refusal(one.Err, one.ErrMessage, "Alter", ""))
 	}
 	return err
 }
 
-func (a *alteration) configured(all kadm.AlterConfigsResponses, err error) error {
+func (a *alteration) configure(ctx context.Context, c *client) error {
+	all, err := c.admin.AlterTopicConfigs(ctx, a.configs, a.topic)
+	var one kadm.AlterConfigsResponse
 	if err == nil {
-		var one kadm.AlterConfigsResponse
-		if one, err = all.On(a.topic, nil); err == nil {
-			err = refusal(one.Err, one.ErrMessage)
-		}
+		one, err = all.On(a.topic, nil)
 	}
-	if err != nil {
+	if err := c.refusal(cmp.Or(err, one.Err), one.ErrMessage, "AlterConfigs", a.topic); err != nil {
 		return fmt.Errorf("configure topic %q: %w", a.topic, err)
 	}
 	return nil
 }
 
-func (a *alteration) grown(all kadm.CreatePartitionsResponses, err error) error {
-	if err == nil {
-		err = refusal(all[a.topic].Err, all[a.topic].ErrMessage)
-	}
-	if err != nil {
+func (a *alteration) addPartitions(ctx context.Context, c *client, ask func(context.Context, int, ...string) (kadm.CreatePartitionsResponses, error)) error {
+	all, err := ask(ctx, int(a.partitions), a.topic)
+	if err := c.refusal(cmp.Or(err, all[a.topic].Err), all[a.topic].ErrMessage, "Alter", a.topic); err != nil {
 		return fmt.Errorf("add partitions to topic %q: %w", a.topic, err)
 	}
 	return nil

@@ -36,7 +36,9 @@ func newTopicCreateCommand(p *process) *cobra.Command {
 					case ifNotExists && errors.Is(err, kerr.TopicAlreadyExists):
 						fmt.Fprintf(p.stdout, "Topic %s exists already.\n", topic)
 					case err != nil:
-						return fmt.Errorf("create topic %q: %w", topic, refusal(err, resp.ErrMessage))
+						return fmt.Errorf("create topic %q: %w", topic, c.refusal(err, resp.ErrMessage, "Create", topic))
+					case resp.NumPartitions < 1: // which only one who may describe its configs is told
+						fmt.Fprintf(p.stdout, "Created topic %s.\n", topic)
 					default:
 						fmt.Fprintf(p.stdout, "Created topic %s with %s.\n", topic, count(resp.NumPartitions, "partition"))
 					}
@@ -45,7 +47,7 @@ func newTopicCreateCommand(p *process) *cobra.Command {
 			})
 		},
 	}
-	flags.addTo(cmd)
+	flags.addTo(cmd, p)
 	f := cmd.Flags()
 	f.Int32VarP(&partitions, "partitions", "p", -1, "`N` partitions; -1 takes the broker's num.partitions")
 	f.Int16VarP(&replication, "replication-factor", "r", -1, "the replication factor `N`; -1 takes the broker's default")

@@ -30,7 +30,7 @@ func newTopicDeleteCommand(p *process) *cobra.Command {
 					case missing:
 						return unknownTopic(topic)
 					case err != nil:
-						return fmt.Errorf("delete topic %q: %w", topic, refusal(err, resp.ErrMessage))
+						return fmt.Errorf("delete topic %q: %w", topic, c.refusal(err, resp.ErrMessage, "Delete", topic))
 					default:
 						fmt.Fprintf(p.stdout, "Deleted topic %s.\n", topic)
 					}
@@ -39,7 +39,7 @@ func newTopicDeleteCommand(p *process) *cobra.Command {
 			})
 		},
 	}
-	flags.addTo(cmd)
+	flags.addTo(cmd, p)
 	cmd.Flags().BoolVar(&ifExists, "if-exists", false, "succeed if there is no such topic")
 	return cmd
 }
