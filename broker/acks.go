@@ -80,6 +80,7 @@ func (a *acks) redirect(ctx context.Context) {
 	ctx, cancel := context.WithDeadline(ctx, a.request.Arrived().Add(moveTime))
 	defer cancel()
 	h.cluster.Await(ctx, func(view cluster.View) bool {
+		view = view.At(stateOf(a.request).port.name)
 		a.moving = slices.DeleteFunc(a.moving, func(w ack) bool {
 			t := h.store.Catalog().TopicByID(w.topic.ID)
 			if t == nil {

@@ -18,8 +18,5 @@ func (h *handlers) adminAPIs() []wire.API {
 		h.alterPartitionReassignmentsAPI(),
 		h.listPartitionReassignmentsAPI(),
 		h.electLeadersAPI(),
-		h.describeACLsAPI(),
-		h.createACLsAPI(),
-		h.deleteACLsAPI(),
 	}
 }

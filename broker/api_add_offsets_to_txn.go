@@ -13,6 +13,9 @@ func (h *handlers) addOffsetsToTxnAPI() wire.API { return wire.Handle(0, 4, h.ad
 
 // addOffsetsToTxn adds the partition of __consumer_offsets that has the group.
 func (h *handlers) addOffsetsToTxn(ctx context.Context, r *wire.Request, req *kmsg.AddOffsetsToTxnRequest) (wire.Reply, error) {
+	if err := h.authorizeOffsets(r, req.TransactionalID, req.Group); err != nil {
+		return wire.Reply{Body: &kmsg.AddOffsetsToTxnResponse{ErrorCode: h.code(r, err)}}, nil
+	}
 	host, err := h.groups.Host(ctx, req.Group)
 	if err == nil {
 		producer := txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}

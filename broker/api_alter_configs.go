@@ -30,7 +30,7 @@ func (h *handlers) alterConfigs(ctx context.Context, r *wire.Request, req *kmsg.
 		}
 		resource, err := configResource{a.ResourceType, a.ResourceName}, errRepeatedResource
 		if named[resource] == 1 {
-			err = h.configure(ctx, resource, req.ValidateOnly, func(configs map[string]string) error {
+			err = h.configure(ctx, r, resource, req.ValidateOnly, func(configs map[string]string) error {
 				clear(configs)
 				return applyChanges(h.settings.TopicDefaults, configs, sets)
 			})

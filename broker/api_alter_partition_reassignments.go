@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/catalog"
 )
@@ -28,8 +29,11 @@ func (h *handlers) alterPartitionReassignments(ctx context.Context, r *wire.Requ
 
 	resp := kmsg.NewPtrAlterPartitionAssignmentsResponse()
 	resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange
+	denied := h.authorize(r, auth.Alter, auth.Cluster)
+	resp.ErrorCode, resp.ErrorMessage = h.explain(r, denied)
 	for _, t := range req.Topics {
 		topic, replicas, errs := h.topicByName(t.Topic), map[int32][]int32{}, make([]error, len(t.Partitions))
+		topic.err = cmp.Or(denied, topic.err)
 		for i, p := range t.Partitions {
 			var list []int32
 			if list, errs[i] = h.reassignment(topic, p, req.Version == 0 || req.AllowReplicationFactorChange); errs[i] == nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/wire"
 )
 
@@ -23,6 +24,9 @@ func (h *handlers) createPartitions(ctx context.Context, r *wire.Request, req *k
 		result := kmsg.CreatePartitionsResponseTopic{Topic: t.Topic}
 		err := errRepeatedTopic
 		if !repeated {
+			err = h.authorize(r, auth.Alter, auth.Topic(t.Topic))
+		}
+		if err == nil {
 			err = h.grow(ctx, t, req.ValidateOnly)
 		}
 		result.ErrorCode, result.ErrorMessage = h.explain(r, err)

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/catalog"
 )
@@ -34,7 +35,10 @@ func (h *handlers) createTopics(ctx context.Context, r *wire.Request, req *kmsg.
 		result.Topic = t.Topic
 		err := errRepeatedTopic
 		if !repeated {
-			err = h.createAsked(ctx, t, req.ValidateOnly, &result)
+			err = h.authorizeEither(r, auth.Create, t.Topic)
+		}
+		if err == nil {
+			err = h.createAsked(ctx, r, t, req.ValidateOnly, &result)
 		}
 		result.ErrorCode, result.ErrorMessage = h.explain(r, err)
 		resp.Topics = append(resp.Topics, result)
@@ -42,7 +46,7 @@ func (h *handlers) createTopics(ctx context.Context, r *wire.Request, req *kmsg.
 	return wire.Reply{Body: resp}, nil
 }
 
-func (h *handlers) createAsked(ctx context.Context, t kmsg.CreateTopicsRequestTopic, validateOnly bool, result *kmsg.CreateTopicsResponseTopic) error {
+func (h *handlers) createAsked(ctx context.Context, r *wire.Request, t kmsg.CreateTopicsRequestTopic, validateOnly bool, result *kmsg.CreateTopicsResponseTopic) error {
 	spec, err := h.specOf(t)
 	if err != nil {
 		return err
@@ -56,6 +60,10 @@ func (h *handlers) createAsked(ctx context.Context, t kmsg.CreateTopicsRequestTo
 			return err
 		}
 		result.TopicID = created.ID
+	}
+	if !h.may(r, auth.DescribeConfigs, auth.Topic(spec.name)) {
+		result.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
+		return nil
 	}
 	result.NumPartitions, result.ReplicationFactor = spec.partitions, spec.replicationFactor
 	for _, e := range h.settings.TopicDefaults.Describe(spec.configs) {

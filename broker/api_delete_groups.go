@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/group"
 	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/wire"
@@ -19,7 +20,7 @@ func (h *handlers) deleteGroups(ctx context.Context, r *wire.Request, req *kmsg.
 	}
 	ids := distinctIDs(req.Groups)
 	verdicts := make([]int16, len(ids))
-	errs := h.groups.doEach(ctx, ids, func(m *group.Machine, t *statelog.Turn, i int) { verdicts[i] = m.Delete(t, ids[i]) })
+	errs := h.inGroups(ctx, r, auth.Delete, ids, func(m *group.Machine, t *statelog.Turn, i int) { verdicts[i] = m.Delete(t, ids[i]) })
 
 	resp := kmsg.NewPtrDeleteGroupsResponse()
 	for i, err := range errs {

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/wire"
 )
 
@@ -28,7 +29,7 @@ func (h *handlers) deleteRecords(ctx context.Context, r *wire.Request, req *kmsg
 	resp := kmsg.NewPtrDeleteRecordsResponse()
 	asked := trimsOf(req)
 	for _, name := range slices.Sorted(maps.Keys(asked)) {
-		topic, offsets := h.topicByName(name), asked[name]
+		topic, offsets := h.topicFor(r, auth.Delete, name), asked[name]
 		results := make([]kmsg.DeleteRecordsResponseTopicPartition, len(offsets))
 		resp.Topics = append(resp.Topics, kmsg.DeleteRecordsResponseTopic{Topic: name, Partitions: results})
 		for i, partition := range slices.Sorted(maps.Keys(offsets)) {

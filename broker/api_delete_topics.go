@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/uid"
 )
@@ -25,7 +26,7 @@ func (h *handlers) deleteTopics(ctx context.Context, r *wire.Request, req *kmsg.
 	resp := kmsg.NewPtrDeleteTopicsResponse()
 	for t, repeated := range distinct(req.Topics, func(t kmsg.DeleteTopicsRequestTopic) topicKey { return keyOf(t.Topic, t.TopicID) }) {
 		result := kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
-		topic := h.topicByKey(keyOf(t.Topic, t.TopicID))
+		topic := h.deletable(r, keyOf(t.Topic, t.TopicID), &result)
 		err := topic.err
 		switch {
 		case !h.settings.DeleteTopics && req.Version < 3: // which lacks the proper code
@@ -46,4 +47,19 @@ func (h *handlers) deleteTopics(ctx context.Context, r *wire.Request, req *kmsg.
 		resp.Topics = append(resp.Topics, result)
 	}
 	return wire.Reply{Body: resp}, nil
+}
+
+// deletable looks up a topic to delete. Who may describe it is told whether it exists,
+// and its name.
+func (h *handlers) deletable(r *wire.Request, key topicKey, result *kmsg.DeleteTopicsResponseTopic) topicRef {
+	if h.may(r, auth.Delete, auth.Cluster) {
+		return h.topicByKey(key)
+	}
+	topic := h.keyedTopicFor(r, auth.Describe, key)
+	if topic.err == nil {
+		if topic.err = h.authorize(r, auth.Delete, auth.Topic(topic.Name)); topic.err != nil {
+			result.Topic = &topic.Name
+		}
+	}
+	return topic
 }

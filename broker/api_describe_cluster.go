@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/wire"
 )
 
@@ -21,14 +22,14 @@ func (h *handlers) describeCluster(_ context.Context, r *wire.Request, req *kmsg
 		return wire.Reply{Body: resp}, nil
 	}
 
-	view := h.cluster.View()
+	view := h.view(r)
 	resp.ControllerID = view.Controller()
 	for _, m := range view.Brokers() {
 		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: m.Node, Host: m.Host, Port: m.Port, Rack: rackOf(m)})
 	}
 	resp.ClusterID = h.store.Catalog().ClusterID.String()
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = clusterOperations
+		resp.ClusterAuthorizedOperations = h.operations(r, auth.Cluster)
 	}
 	return wire.Reply{Body: resp}, nil
 }

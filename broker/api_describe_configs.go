@@ -8,8 +8,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/setting"
 	"github.com/firnlog/firn/internal/topicconfig"
 )
 
@@ -23,7 +25,7 @@ func (h *handlers) describeConfigs(_ context.Context, r *wire.Request, req *kmsg
 	resp := kmsg.NewPtrDescribeConfigsResponse()
 	for _, resource := range req.Resources {
 		result := kmsg.DescribeConfigsResponseResource{ResourceType: resource.ResourceType, ResourceName: resource.ResourceName}
-		entries, err := h.configsOf(resource.ResourceType, resource.ResourceName)
+		entries, err := h.configsOf(r, resource.ResourceType, resource.ResourceName)
 		result.ErrorCode, result.ErrorMessage = h.explain(r, err)
 		for _, e := range entries {
 			if len(resource.ConfigNames) == 0 || slices.Contains(resource.ConfigNames, e.Name) {
@@ -35,7 +37,10 @@ func (h *handlers) describeConfigs(_ context.Context, r *wire.Request, req *kmsg
 	return wire.Reply{Body: resp}, nil
 }
 
-func (h *handlers) configsOf(kind kmsg.ConfigResourceType, name string) ([]topicconfig.Entry, error) {
+func (h *handlers) configsOf(r *wire.Request, kind kmsg.ConfigResourceType, name string) ([]topicconfig.Entry, error) {
+	if err := h.authorizeConfigs(r, auth.DescribeConfigs, configResource{kind, name}); err != nil {
+		return nil, err
+	}
 	switch kind {
 	case kmsg.ConfigResourceTypeTopic:
 		if err := catalog.CheckName(name); err != nil {
@@ -60,12 +65,13 @@ func (h *handlers) configsOf(kind kmsg.ConfigResourceType, name string) ([]topic
 
 func describeConfig(req *kmsg.DescribeConfigsRequest, kind kmsg.ConfigResourceType, e topicconfig.Entry) kmsg.DescribeConfigsResponseResourceConfig {
 	c := kmsg.DescribeConfigsResponseResourceConfig{
-		Name:       e.Name,
-		Value:      valueOf(e),
-		ReadOnly:   kind == kmsg.ConfigResourceTypeBroker,
-		IsDefault:  e.Source == topicconfig.SourceDefault,
-		Source:     kmsg.ConfigSource(e.Source),
-		ConfigType: kmsg.ConfigType(e.Type),
+		Name:        e.Name,
+		Value:       valueOf(e),
+		ReadOnly:    kind == kmsg.ConfigResourceTypeBroker,
+		IsDefault:   e.Source == topicconfig.SourceDefault,
+		IsSensitive: e.Type == setting.TypePassword,
+		Source:      kmsg.ConfigSource(e.Source),
+		ConfigType:  kmsg.ConfigType(e.Type),
 	}
 	if req.IncludeDocumentation {
 		c.Documentation = &e.Doc

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/group"
 	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/wire"
@@ -13,14 +14,8 @@ import (
 
 func (h *handlers) describeGroupsAPI() wire.API { return wire.Handle(0, 6, h.describeGroups) }
 
-const (
-	// Before this version, a group that does not exist is only described as dead.
-	firstDescribeWithNotFound = 6
-
-	// Without ACLs, a client may do all that can be done to a group.
-	groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDescribe | 1<<kmsg.ACLOperationDelete |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-)
+// Before this version, a group that does not exist is only described as dead.
+const firstDescribeWithNotFound = 6
 
 func (h *handlers) describeGroups(ctx context.Context, r *wire.Request, req *kmsg.DescribeGroupsRequest) (wire.Reply, error) {
 	if err := checkGroups(len(req.Groups)); err != nil {
@@ -28,7 +23,7 @@ func (h *handlers) describeGroups(ctx context.Context, r *wire.Request, req *kms
 	}
 	ids := distinctIDs(req.Groups)
 	results, found := make([]kmsg.DescribeGroupsResponseGroup, len(ids)), make([]bool, len(ids))
-	errs := h.groups.doEach(ctx, ids, func(m *group.Machine, _ *statelog.Turn, i int) { results[i], found[i] = m.Describe(ids[i]) })
+	errs := h.inGroups(ctx, r, auth.Describe, ids, func(m *group.Machine, _ *statelog.Turn, i int) { results[i], found[i] = m.Describe(ids[i]) })
 	for i, err := range errs {
 		result := &results[i]
 		if err != nil {
@@ -39,7 +34,7 @@ func (h *handlers) describeGroups(ctx context.Context, r *wire.Request, req *kms
 		}
 		result.ErrorCode, result.ErrorMessage = h.explain(r, err)
 		if err == nil && req.IncludeAuthorizedOperations {
-			result.AuthorizedOperations = groupOperations
+			result.AuthorizedOperations = h.operations(r, auth.Group(ids[i]))
 		}
 	}
 	return wire.Reply{Body: &kmsg.DescribeGroupsResponse{Groups: results}}, nil

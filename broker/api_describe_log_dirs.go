@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/tiering"
 )
@@ -14,7 +15,10 @@ func (h *handlers) describeLogDirsAPI() wire.API { return wire.Handle(0, 4, h.de
 
 // describeLogDirs gives the disk budget as the directory's volume, since that
 // is what producers run out of. It leaves out partitions that it does not have.
-func (h *handlers) describeLogDirs(_ context.Context, _ *wire.Request, req *kmsg.DescribeLogDirsRequest) (wire.Reply, error) {
+func (h *handlers) describeLogDirs(_ context.Context, r *wire.Request, req *kmsg.DescribeLogDirsRequest) (wire.Reply, error) {
+	if err := h.authorize(r, auth.Describe, auth.Cluster); err != nil {
+		return wire.Reply{Body: &kmsg.DescribeLogDirsResponse{ErrorCode: h.code(r, err)}}, nil
+	}
 	asked := make(map[topicPartition]bool)
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/wire"
 )
 
@@ -14,7 +15,7 @@ func (h *handlers) describeProducersAPI() wire.API { return wire.Handle(0, 0, h.
 func (h *handlers) describeProducers(_ context.Context, r *wire.Request, req *kmsg.DescribeProducersRequest) (wire.Reply, error) {
 	resp, seen := &kmsg.DescribeProducersResponse{}, map[topicPartition]bool{}
 	for _, t := range req.Topics {
-		topic, result := h.topicByName(t.Topic), kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
+		topic, result := h.topicFor(r, auth.Read, t.Topic), kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
 		for _, number := range t.Partitions {
 			if key := (topicPartition{t.Topic, number}); !seen[key] {
 				seen[key] = true

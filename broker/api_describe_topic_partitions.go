@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/catalog"
 )
@@ -24,7 +25,7 @@ func (h *handlers) describeTopicPartitions(_ context.Context, r *wire.Request, r
 		return wire.Reply{}, err
 	}
 	resp := kmsg.NewPtrDescribeTopicPartitionsResponse()
-	names, cursor := h.pagedNames(req), kmsg.DescribeTopicPartitionsRequestCursor{}
+	names, cursor := h.pagedNames(r, req), kmsg.DescribeTopicPartitionsRequestCursor{}
 	if req.Cursor != nil {
 		cursor = *req.Cursor
 		if cursor.Partition < 0 || len(req.Topics) > 0 && !slices.Contains(names, cursor.Topic) {
@@ -42,13 +43,17 @@ func (h *handlers) describeTopicPartitions(_ context.Context, r *wire.Request, r
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break
 		}
-		topic := h.topicByName(name)
+		if err := h.authorize(r, auth.Describe, auth.Topic(name)); err != nil {
+			resp.Topics = append(resp.Topics, h.failedPage(r, name, err))
+			continue
+		}
+		topic, operations := h.topicByName(name), h.operations(r, auth.Topic(name))
 		if topic.err != nil {
 			if err := catalog.CheckName(name); err != nil {
 				topic.err = err
 			}
 			failed := h.failedPage(r, name, topic.err)
-			failed.AuthorizedOperations = topicOperations // they go by name, so a missing topic has them too
+			failed.AuthorizedOperations = operations // they go by name, so a missing topic has them too
 			resp.Topics = append(resp.Topics, failed)
 			continue
 		}
@@ -57,7 +62,7 @@ func (h *handlers) describeTopicPartitions(_ context.Context, r *wire.Request, r
 			from = min(cursor.Partition, topic.Partitions)
 		}
 		below := min(from+room, topic.Partitions)
-		resp.Topics, room = append(resp.Topics, pageOf(h.describeTopic(h.cluster.View(), topic.Topic), from, below)), room-(below-from)
+		resp.Topics, room = append(resp.Topics, pageOf(h.describeTopic(h.view(r), topic.Topic), operations, from, below)), room-(below-from)
 		if below < topic.Partitions {
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: below}
 			break
@@ -67,21 +72,23 @@ func (h *handlers) describeTopicPartitions(_ context.Context, r *wire.Request, r
 }
 
 // pagedNames returns the topics of req in order, or all topics if it names none.
-func (h *handlers) pagedNames(req *kmsg.DescribeTopicPartitionsRequest) (names []string) {
+func (h *handlers) pagedNames(r *wire.Request, req *kmsg.DescribeTopicPartitionsRequest) (names []string) {
 	for _, t := range req.Topics {
 		names = append(names, t.Topic)
 	}
 	if len(names) == 0 {
 		for _, t := range h.store.Catalog().All() {
-			names = append(names, t.Name)
+			if h.may(r, auth.Describe, auth.Topic(t.Name)) {
+				names = append(names, t.Name)
+			}
 		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-func pageOf(t kmsg.MetadataResponseTopic, from, below int32) kmsg.DescribeTopicPartitionsResponseTopic {
-	page := kmsg.DescribeTopicPartitionsResponseTopic{Topic: t.Topic, TopicID: t.TopicID, IsInternal: t.IsInternal, AuthorizedOperations: topicOperations}
+func pageOf(t kmsg.MetadataResponseTopic, operations, from, below int32) kmsg.DescribeTopicPartitionsResponseTopic {
+	page := kmsg.DescribeTopicPartitionsResponseTopic{Topic: t.Topic, TopicID: t.TopicID, IsInternal: t.IsInternal, AuthorizedOperations: operations}
 	for _, p := range t.Partitions[from:below] {
 		page.Partitions = append(page.Partitions, kmsg.DescribeTopicPartitionsResponseTopicPartition{
 			Partition: p.Partition, LeaderID: p.Leader, LeaderEpoch: p.LeaderEpoch,

@@ -2,9 +2,11 @@ package broker
 
 import (
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/txn"
 	"github.com/firnlog/firn/broker/internal/wire"
 )
@@ -24,13 +26,19 @@ func (h *handlers) describeTransactions(ctx context.Context, r *wire.Request, re
 	resp := &kmsg.DescribeTransactionsResponse{}
 	for id := range distinct(req.TransactionalIDs, func(id string) string { return id }) {
 		var d kmsg.DescribeTransactionsResponseTransactionState
-		err := h.transactions.read(ctx, id, func(m *txn.Machine) (restsOn int64) {
-			d, restsOn = m.Describe(id)
-			return restsOn
-		})
+		err := h.authorize(r, auth.Describe, auth.Transactional(id))
+		if err == nil {
+			err = h.transactions.read(ctx, id, func(m *txn.Machine) (restsOn int64) {
+				d, restsOn = m.Describe(id)
+				return restsOn
+			})
+		}
 		if err != nil {
 			d = kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: h.code(r, err)}
 		}
+		d.Topics = slices.DeleteFunc(d.Topics, func(t kmsg.DescribeTransactionsResponseTransactionStateTopic) bool {
+			return !h.may(r, auth.Describe, auth.Topic(t.Topic))
+		})
 		r.Failed(d.ErrorCode)
 		resp.TransactionStates = append(resp.TransactionStates, d)
 	}

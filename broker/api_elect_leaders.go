@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/catalog"
@@ -35,7 +37,9 @@ func (h *handlers) electLeaders(ctx context.Context, r *wire.Request, req *kmsg.
 	}
 	ctx, cancel := withTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
-	all := req.Topics == nil
+	denied := h.authorize(r, auth.Alter, auth.Cluster)
+	resp.ErrorCode = h.code(r, denied)
+	all := req.Topics == nil && denied == nil
 	if all {
 		req.Topics = everyPartition(h.store.Catalog())
 	}
@@ -44,6 +48,7 @@ func (h *handlers) electLeaders(ctx context.Context, r *wire.Request, req *kmsg.
 	elections.SetLimit(parallelElections)
 	for _, t := range req.Topics {
 		topic, results := h.topicByName(t.Topic), make([]kmsg.ElectLeadersResponseTopicPartition, len(t.Partitions))
+		topic.err = cmp.Or(denied, topic.err)
 		resp.Topics = append(resp.Topics, kmsg.ElectLeadersResponseTopic{Topic: t.Topic, Partitions: results})
 		for i, p := range t.Partitions {
 			elections.Go(func() error {

@@ -3,10 +3,12 @@ package broker
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/peer"
 	"github.com/firnlog/firn/broker/internal/wire"
 )
 
@@ -20,6 +22,9 @@ func (h *handlers) peerAPIs() []wire.API {
 }
 
 func (h *handlers) envelope(ctx context.Context, r *wire.Request, req *kmsg.EnvelopeRequest) (wire.Reply, error) {
+	if l := &stateOf(r).login; l.broker == nil || !l.broker.Known() {
+		return h.meetBroker(r, l, req.RequestData), nil
+	}
 	r.WillWait()
 	answer, err := h.cluster.Answer(ctx, req.RequestData)
 	if err == nil {
@@ -34,4 +39,19 @@ func (h *handlers) envelope(ctx context.Context, r *wire.Request, req *kmsg.Enve
 	}
 	r.Failed(code.Code)
 	return wire.Reply{Body: &kmsg.EnvelopeResponse{ErrorCode: code.Code, ResponseData: []byte(*message(err))}}, nil
+}
+
+// meetBroker answers the Envelopes with which a broker proves that it is one. No user
+// can stand in for that, whatever its ACLs.
+func (h *handlers) meetBroker(r *wire.Request, l *login, payload []byte) wire.Reply {
+	if l.broker == nil {
+		l.broker = &peer.Host{Secret: h.store.Catalog().Secret[:], TLS: r.Peer.TLS}
+	}
+	answer, err := l.broker.Meet(payload)
+	if err != nil {
+		refusal := &kmsg.EnvelopeResponse{ErrorCode: h.code(r, kerr.ClusterAuthorizationFailed)}
+		return wire.Reply{Body: refusal, Last: fmt.Errorf("%w: it sent an Envelope, and %w", wire.ErrLogin, err)}
+	}
+	r.Peer.Stranger = !l.broker.Known()
+	return wire.Reply{Body: &kmsg.EnvelopeResponse{ResponseData: answer}}
 }

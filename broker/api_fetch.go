@@ -7,9 +7,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/fetchsession"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/internal/uid"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -40,7 +42,7 @@ const (
 func (h *handlers) fetch(ctx context.Context, r *wire.Request, req *kmsg.FetchRequest, session *fetchsession.Session) wire.Reply {
 	f := &fetch{
 		session:   session,
-		find:      func(p *fetchsession.Partition) source { return h.source(req.Version, p) },
+		find:      func(p *fetchsession.Partition) source { return h.source(r, p) },
 		maxBytes:  max(min(int(req.MaxBytes), h.settings.FetchMaxBytes), 0),
 		committed: req.IsolationLevel == readCommitted,
 	}
@@ -63,18 +65,21 @@ func (h *handlers) fetch(ctx context.Context, r *wire.Request, req *kmsg.FetchRe
 }
 
 // source finds a partition, and checks that the client may read it from there.
-func (h *handlers) source(version int16, p *fetchsession.Partition) source {
+func (h *handlers) source(r *wire.Request, p *fetchsession.Partition) source {
 	var topic topicRef
-	if version >= fetchsession.FirstVersionByID {
-		topic = h.topicByID(p.TopicID)
-	} else {
-		topic = h.topicByName(p.Topic)
+	switch {
+	case r.Version < fetchsession.FirstVersionByID:
+		topic = h.topicFor(r, auth.Read, p.Topic)
+	case uid.ID(p.TopicID).IsZero():
+		topic.err = errUnknownTopicID
+	default:
+		topic = h.keyedTopicFor(r, auth.Read, topicKey{id: p.TopicID})
 	}
 	s := source{asked: p}
 	if s.log, s.err = h.log(topic, p.Partition, p.LeaderEpoch); s.err != nil {
 		return s
 	}
-	if c := s.log.Config(); version < firstFetchWithZstd && c.Recode && c.Codec == record.Zstd {
+	if c := s.log.Config(); r.Version < firstFetchWithZstd && c.Recode && c.Codec == record.Zstd {
 		s.err = kerr.UnsupportedCompressionType
 	} else if p.LastFetchedEpoch != anyEpoch {
 		s.diverged, s.err = diverged(s.log, p)

@@ -1,11 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/wire"
@@ -26,13 +28,16 @@ func (h *handlers) findCoordinator(ctx context.Context, r *wire.Request, req *km
 	}
 	var unprepared error // the internal topic is tried for once
 	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
-		var m *cluster.Member
-		err := unprepared
+		err := cmp.Or(h.authorizeKey(r, req.CoordinatorType, key), unprepared)
 		if err == nil {
-			if m, unprepared = h.coordinatorOf(ctx, req.CoordinatorType, key); m != nil {
-				return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: m.Node, Host: m.Host, Port: m.Port}
+			var m *cluster.Member
+			if m, unprepared = h.coordinatorOf(ctx, req.CoordinatorType, key); m == nil {
+				err = unprepared
+			} else if at, ok := m.Listeners[stateOf(r).port.name]; ok {
+				return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: m.Node, Host: at.Host, Port: at.Port}
+			} else {
+				err = refuse(kerr.CoordinatorNotAvailable, "node %d is the coordinator, and has no listener %s", m.Node, stateOf(r).port.name)
 			}
-			err = unprepared
 		}
 		failed := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
 		failed.ErrorCode, failed.ErrorMessage = h.explain(r, err)
@@ -49,6 +54,16 @@ func (h *handlers) findCoordinator(ctx context.Context, r *wire.Request, req *km
 		resp.Coordinators = append(resp.Coordinators, find(key))
 	}
 	return wire.Reply{Body: resp}, nil
+}
+
+func (h *handlers) authorizeKey(r *wire.Request, kind int8, key string) error {
+	switch kind {
+	case groupCoordinator:
+		return h.authorize(r, auth.Describe, auth.Group(key))
+	case transactionCoordinator:
+		return h.authorize(r, auth.Describe, auth.Transactional(key))
+	}
+	return nil // it is refused anyway
 }
 
 var errNoCoordinator = refuse(kerr.CoordinatorNotAvailable, "the coordinator is moving to another broker")

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/topicconfig"
 )
@@ -36,9 +37,9 @@ func (h *handlers) incrementalAlterConfigs(ctx context.Context, r *wire.Request,
 	for _, a := range req.Resources {
 		resource, err := configResource{a.ResourceType, a.ResourceName}, errRepeatedResource
 		if named[resource] == 1 && liftsThrottles(a) {
-			err = nil
+			err = h.authorizeConfigs(r, auth.AlterConfigs, resource)
 		} else if named[resource] == 1 {
-			err = h.configure(ctx, resource, req.ValidateOnly, func(configs map[string]string) error {
+			err = h.configure(ctx, r, resource, req.ValidateOnly, func(configs map[string]string) error {
 				return applyChanges(h.settings.TopicDefaults, configs, a.Configs)
 			})
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/txn"
 	"github.com/firnlog/firn/broker/internal/wire"
@@ -19,8 +20,9 @@ func (h *handlers) initProducerIDAPI() wire.API { return wire.Handle(0, 5, h.ini
 // already: only a transactional id has its epoch raised by the broker.
 func (h *handlers) initProducerID(ctx context.Context, r *wire.Request, req *kmsg.InitProducerIDRequest) (wire.Reply, error) {
 	var p txn.Producer
-	var err error
+	err := h.authorizeProducer(r, req.TransactionalID)
 	switch {
+	case err != nil:
 	case (req.ProducerID == -1) != (req.ProducerEpoch == -1):
 		err = kerr.InvalidRequest
 	case req.TransactionalID != nil:
@@ -32,6 +34,16 @@ func (h *handlers) initProducerID(ctx context.Context, r *wire.Request, req *kms
 		p = txn.NoProducer
 	}
 	return wire.Reply{Body: &kmsg.InitProducerIDResponse{ErrorCode: h.code(r, err), ProducerID: p.ID, ProducerEpoch: p.Epoch}}, nil
+}
+
+func (h *handlers) authorizeProducer(r *wire.Request, transactionalID *string) error {
+	switch {
+	case transactionalID != nil:
+		return h.authorize(r, auth.Write, auth.Transactional(*transactionalID))
+	case h.guard.AllowsSomeTopic(stateOf(r).caller, auth.Write):
+		return nil
+	}
+	return h.authorize(r, auth.IdempotentWrite, auth.Cluster)
 }
 
 func (h *handlers) initTransactional(ctx context.Context, req *kmsg.InitProducerIDRequest) (txn.Producer, error) {

@@ -21,8 +21,7 @@ func (h *handlers) joinGroup(ctx context.Context, r *wire.Request, req *kmsg.Joi
 	n := uid.New()
 	client := group.Client{ID: r.Peer.ClientID, Host: "/" + host, Nonce: fmt.Sprintf("%x-%x-%x-%x-%x", n[:4], n[4:6], n[6:8], n[8:10], n[10:])}
 
-	r.WillWait()
-	reply, err := h.groups.await(ctx, req.Group, func(m *group.Machine, t *statelog.Turn, caller statelog.Caller) {
+	reply, err := h.awaitGroup(ctx, r, req.Group, func(m *group.Machine, t *statelog.Turn, caller statelog.Caller) {
 		m.Join(t, caller, client, req)
 	})
 	if err != nil {

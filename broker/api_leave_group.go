@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/group"
 	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/wire"
@@ -19,7 +20,7 @@ func (h *handlers) leaveGroup(ctx context.Context, r *wire.Request, req *kmsg.Le
 		req.Members = []kmsg.LeaveGroupRequestMember{{MemberID: req.MemberID}}
 	}
 	var resp *kmsg.LeaveGroupResponse
-	if err := h.groups.do(ctx, req.Group, func(m *group.Machine, t *statelog.Turn) { resp = m.Leave(t, req) }); err != nil {
+	if err := h.inGroup(ctx, r, auth.Read, req.Group, func(m *group.Machine, t *statelog.Turn) { resp = m.Leave(t, req) }); err != nil {
 		resp = &kmsg.LeaveGroupResponse{ErrorCode: h.code(r, err)}
 	}
 	r.Failed(resp.ErrorCode)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/group"
 	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/wire"
@@ -26,7 +27,10 @@ func (h *handlers) listGroups(ctx context.Context, r *wire.Request, req *kmsg.Li
 	for state := range group.NumStates {
 		wanted[state.String()] = passes(req.StatesFilter, state.String()) && passes(req.TypesFilter, group.Type)
 	}
-	groups = slices.DeleteFunc(groups, func(g kmsg.ListGroupsResponseGroup) bool { return !wanted[g.GroupState] })
+	seesAll := h.may(r, auth.Describe, auth.Cluster)
+	groups = slices.DeleteFunc(groups, func(g kmsg.ListGroupsResponseGroup) bool {
+		return !wanted[g.GroupState] || !seesAll && !h.may(r, auth.Describe, auth.Group(g.Group))
+	})
 	slices.SortFunc(groups, func(a, b kmsg.ListGroupsResponseGroup) int { return cmp.Compare(a.Group, b.Group) })
 	return wire.Reply{Body: &kmsg.ListGroupsResponse{Groups: groups}}, nil
 }

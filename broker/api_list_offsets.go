@@ -2,12 +2,14 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/tiering"
 )
@@ -44,14 +46,14 @@ func (h *handlers) listOffsets(ctx context.Context, r *wire.Request, req *kmsg.L
 	ctx, cancel := withTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 
-	h.awaitAppends(ctx, req)
+	h.awaitAppends(ctx, r, req)
 	var seeks errgroup.Group
 	seeks.SetLimit(parallelSeeks)
 	asked, committed := countPartitions(req), req.IsolationLevel == readCommitted
 	resp := kmsg.NewPtrListOffsetsResponse()
 	resp.Topics = make([]kmsg.ListOffsetsResponseTopic, len(req.Topics))
 	for i, t := range req.Topics {
-		topic := h.topicByName(t.Topic)
+		topic := h.topicFor(r, auth.Describe, t.Topic)
 		results := make([]kmsg.ListOffsetsResponseTopicPartition, len(t.Partitions))
 		resp.Topics[i] = kmsg.ListOffsetsResponseTopic{Topic: t.Topic, Partitions: results}
 		for j, p := range t.Partitions {
@@ -61,6 +63,8 @@ func (h *handlers) listOffsets(ctx context.Context, r *wire.Request, req *kmsg.L
 			l, err := h.log(topic, p.Partition, p.CurrentLeaderEpoch)
 			since, known := placeSince[p.Timestamp]
 			switch {
+			case errors.Is(err, kerr.TopicAuthorizationFailed):
+				result.ErrorCode = h.code(r, err)
 			case asked[topicPartition{t.Topic, p.Partition}] > 1:
 				result.ErrorCode = h.code(r, kerr.InvalidRequest)
 			case p.Timestamp < 0 && (!known || req.Version < since):
@@ -83,10 +87,10 @@ func (h *handlers) listOffsets(ctx context.Context, r *wire.Request, req *kmsg.L
 
 // awaitAppends lets the answer include the records that were acknowledged before
 // their sync, to acks=1, as Kafka's would.
-func (h *handlers) awaitAppends(ctx context.Context, req *kmsg.ListOffsetsRequest) {
+func (h *handlers) awaitAppends(ctx context.Context, r *wire.Request, req *kmsg.ListOffsetsRequest) {
 	var pending []tiering.Appended
 	for _, t := range req.Topics {
-		topic := h.topicByName(t.Topic)
+		topic := h.topicFor(r, auth.Describe, t.Topic)
 		for _, p := range t.Partitions {
 			if l, err := h.log(topic, p.Partition, anyEpoch); err == nil && (p.Timestamp >= latest || p.Timestamp == maxTimestamp) {
 				pending = append(pending, l.Pending())

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/wire"
 )
@@ -16,14 +17,18 @@ func (h *handlers) listPartitionReassignmentsAPI() wire.API {
 }
 
 // listPartitionReassignments lists the partitions that are moving, whoever asked for it.
-func (h *handlers) listPartitionReassignments(_ context.Context, _ *wire.Request, req *kmsg.ListPartitionReassignmentsRequest) (wire.Reply, error) {
+func (h *handlers) listPartitionReassignments(_ context.Context, r *wire.Request, req *kmsg.ListPartitionReassignmentsRequest) (wire.Reply, error) {
+	resp, view := kmsg.NewPtrListPartitionReassignmentsResponse(), h.cluster.View()
+	if err := h.authorize(r, auth.Describe, auth.Cluster); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = h.explain(r, err)
+		return wire.Reply{Body: resp}, nil
+	}
 	asked := make(map[topicPartition]bool)
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
 			asked[topicPartition{t.Topic, p}] = true
 		}
 	}
-	resp, view := kmsg.NewPtrListPartitionReassignmentsResponse(), h.cluster.View()
 	for _, t := range h.store.Catalog().All() {
 		topic := kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Name}
 		for p := range t.Partitions {

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/txn"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/clock"
@@ -33,7 +34,7 @@ func (h *handlers) listTransactions(ctx context.Context, r *wire.Request, req *k
 	resp.UnknownStateFilters = unknownStates(req.StateFilters)
 	slices.SortFunc(all, func(a, b txn.Summary) int { return cmp.Compare(a.ID, b.ID) })
 	for _, s := range all {
-		if wanted(s) {
+		if wanted(s) && h.may(r, auth.Describe, auth.Transactional(s.ID)) {
 			resp.TransactionStates = append(resp.TransactionStates, kmsg.ListTransactionsResponseTransactionState{
 				TransactionalID: s.ID, ProducerID: s.ProducerID, TransactionState: s.State.String(),
 			})

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/catalog"
@@ -19,23 +20,17 @@ func (h *handlers) metadataAPI() wire.API { return wire.Handle(0, 13, h.metadata
 // The client asks again for any that are left.
 const autoCreateTime = 3 * time.Second
 
-// Without ACLs, a client may do all that can be done to a topic or a cluster.
-const (
-	commonOperations = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-	topicOperations   = commonOperations | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
-	clusterOperations = commonOperations | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
-)
-
 func (h *handlers) metadata(ctx context.Context, r *wire.Request, req *kmsg.MetadataRequest) (wire.Reply, error) {
-	snapshot, view := h.store.Catalog(), h.cluster.View()
+	snapshot, view := h.store.Catalog(), h.view(r)
 	resp := kmsg.NewPtrMetadataResponse()
 	resp.ClusterID = new(snapshot.ClusterID.String())
 
 	// Version 0 has no null, and asks for all topics with an empty list.
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 		for _, t := range snapshot.All() {
-			resp.Topics = append(resp.Topics, h.describeTopic(view, t))
+			if h.may(r, auth.Describe, auth.Topic(t.Name)) {
+				resp.Topics = append(resp.Topics, h.describeTopic(view, t))
+			}
 		}
 	} else {
 		resp.Topics, view = h.describeAsked(ctx, r, req)
@@ -46,11 +41,11 @@ func (h *handlers) metadata(ctx context.Context, r *wire.Request, req *kmsg.Meta
 	}
 
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = clusterOperations
+		resp.AuthorizedOperations = h.operations(r, auth.Cluster)
 	}
-	for i := range resp.Topics {
-		if req.IncludeTopicAuthorizedOperations {
-			resp.Topics[i].AuthorizedOperations = topicOperations
+	for i, t := range resp.Topics {
+		if req.IncludeTopicAuthorizedOperations && t.Topic != nil && t.ErrorCode != kerr.TopicAuthorizationFailed.Code {
+			resp.Topics[i].AuthorizedOperations = h.operations(r, auth.Topic(*t.Topic))
 		}
 	}
 	return wire.Reply{Body: resp}, nil
@@ -66,19 +61,19 @@ func (h *handlers) describeAsked(ctx context.Context, r *wire.Request, req *kmsg
 	var found []topicRef
 	for asked := range distinct(req.Topics, func(t kmsg.MetadataRequestTopic) topicKey { return keyOf(t.Topic, t.TopicID) }) {
 		key := keyOf(asked.Topic, asked.TopicID)
-		topic := h.topicByKey(key)
+		topic := h.keyedTopicFor(r, auth.Describe, key)
 		if errors.Is(topic.err, catalog.ErrUnknownTopic) {
 			if err := catalog.CheckName(key.name); err != nil {
 				topic.err = err
 			} else if create && !reserved(key.name) {
-				topic = h.autoCreate(ctx, key.name)
+				topic = h.autoCreate(ctx, r, key.name)
 			}
 		}
 		failed := kmsg.NewMetadataResponseTopic()
 		failed.Topic, failed.TopicID, failed.ErrorCode = asked.Topic, asked.TopicID, h.code(r, topic.err)
 		topics, found = append(topics, failed), append(found, topic)
 	}
-	view = h.cluster.View()
+	view = h.view(r)
 	for i, topic := range found {
 		if topic.err == nil {
 			topics[i] = h.describeTopic(view, topic.Topic)
@@ -87,7 +82,10 @@ func (h *handlers) describeAsked(ctx context.Context, r *wire.Request, req *kmsg
 	return topics, view
 }
 
-func (h *handlers) autoCreate(ctx context.Context, name string) topicRef {
+func (h *handlers) autoCreate(ctx context.Context, r *wire.Request, name string) topicRef {
+	if err := h.authorizeEither(r, auth.Create, name); err != nil {
+		return topicRef{err: err}
+	}
 	spec := topicSpec{name: name, partitions: h.settings.NumPartitions, replicationFactor: h.settings.DefaultReplicationFactor}
 	if ctx.Err() != nil {
 		return topicRef{err: kerr.LeaderNotAvailable}

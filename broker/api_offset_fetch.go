@@ -2,13 +2,17 @@ package broker
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/group"
 	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/wire"
+	"github.com/firnlog/firn/internal/catalog"
 )
 
 func (h *handlers) offsetFetchAPI() wire.API { return wire.Handle(0, 10, h.offsetFetch) }
@@ -39,7 +43,7 @@ func (h *handlers) fetchGroups(ctx context.Context, r *wire.Request, asked []kms
 		ids[i] = g.Group
 	}
 	room := maxOffsetFetchBytes
-	errs := h.groups.doEach(ctx, ids, func(m *group.Machine, _ *statelog.Turn, i int) {
+	errs := h.inGroups(ctx, r, auth.Describe, ids, func(m *group.Machine, _ *statelog.Turn, i int) {
 		if room >= 0 {
 			results[i] = m.Fetch(r.Version, asked[i], stable)
 			room -= offsetBytes(results[i])
@@ -51,9 +55,27 @@ func (h *handlers) fetchGroups(ctx context.Context, r *wire.Request, asked []kms
 	for i, err := range errs {
 		if err != nil {
 			results[i] = kmsg.OffsetFetchResponseGroup{Group: ids[i], ErrorCode: h.code(r, err)}
+		} else if h.guard.Enforcing() {
+			results[i].Topics = h.hideOffsets(r, results[i].Topics, asked[i].Topics != nil)
 		}
 	}
 	return results
+}
+
+// hideOffsets refuses the topics that the caller may not describe, or leaves them out
+// if it has not named them.
+func (h *handlers) hideOffsets(r *wire.Request, topics []kmsg.OffsetFetchResponseGroupTopic, named bool) []kmsg.OffsetFetchResponseGroupTopic {
+	if !named {
+		return slices.DeleteFunc(topics, func(t kmsg.OffsetFetchResponseGroupTopic) bool { return !h.may(r, auth.Describe, auth.Topic(t.Topic)) })
+	}
+	for _, t := range topics {
+		if err := h.keyedTopicFor(r, auth.Describe, topicKey{t.Topic, t.TopicID}).err; err != nil && !errors.Is(err, catalog.ErrUnknownTopic) {
+			for i, p := range t.Partitions {
+				t.Partitions[i] = group.Uncommitted(p.Partition, h.code(r, err))
+			}
+		}
+	}
+	return topics
 }
 
 func offsetBytes(g kmsg.OffsetFetchResponseGroup) (n int) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/wire"
 )
 
@@ -18,6 +19,9 @@ func (h *handlers) offsetForLeaderEpoch(_ context.Context, r *wire.Request, req 
 	resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
 	for _, t := range req.Topics {
 		topic := h.topicByName(t.Topic)
+		if !h.may(r, auth.ClusterAction, auth.Cluster) {
+			topic = h.topicFor(r, auth.Describe, t.Topic)
+		}
 		results := make([]kmsg.OffsetForLeaderEpochResponseTopicPartition, len(t.Partitions))
 		resp.Topics = append(resp.Topics, kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic, Partitions: results})
 		for i, p := range t.Partitions {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/txn"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/record"
@@ -39,10 +41,14 @@ func (h *handlers) produce(ctx context.Context, r *wire.Request, req *kmsg.Produ
 	ctx, cancel := context.WithTimeout(ctx, limit/2)
 	defer cancel()
 
-	var failure error
+	var denied, failure error
+	if req.TransactionID != nil {
+		denied = h.authorize(r, auth.Write, auth.Transactional(*req.TransactionID))
+	}
 	resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	for i, t := range req.Topics {
-		topic := h.topicByName(t.Topic)
+		topic := h.topicFor(r, auth.Write, t.Topic)
+		topic.err = cmp.Or(denied, topic.err)
 		results := make([]kmsg.ProduceResponseTopicPartition, len(t.Partitions))
 		resp.Topics[i].Topic, resp.Topics[i].Partitions = t.Topic, results
 		for j, p := range t.Partitions {

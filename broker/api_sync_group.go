@@ -13,8 +13,7 @@ import (
 func (h *handlers) syncGroupAPI() wire.API { return wire.Handle(0, 5, h.syncGroup) }
 
 func (h *handlers) syncGroup(ctx context.Context, r *wire.Request, req *kmsg.SyncGroupRequest) (wire.Reply, error) {
-	r.WillWait()
-	reply, err := h.groups.await(ctx, req.Group, func(m *group.Machine, t *statelog.Turn, caller statelog.Caller) {
+	reply, err := h.awaitGroup(ctx, r, req.Group, func(m *group.Machine, t *statelog.Turn, caller statelog.Caller) {
 		m.Sync(t, caller, req)
 	})
 	if err != nil {

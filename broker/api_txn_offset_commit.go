@@ -18,10 +18,9 @@ func (h *handlers) txnOffsetCommitAPI() wire.API { return wire.Handle(0, 4, h.tx
 
 func (h *handlers) txnOffsetCommit(ctx context.Context, r *wire.Request, req *kmsg.TxnOffsetCommitRequest) (wire.Reply, error) {
 	commit := plainCommit(req)
-	results, err := h.stageOffsets(ctx, req, commit)
-	if err != nil {
-		results = group.CommitResponse(commit, h.code(r, err))
-	}
+	results := h.commitReadable(r, h.authorizeOffsets(r, req.TransactionalID, req.Group), commit, func() (*kmsg.OffsetCommitResponse, error) {
+		return h.stageOffsets(ctx, req, commit)
+	})
 	resp := &kmsg.TxnOffsetCommitResponse{}
 	for _, t := range results.Topics {
 		topic := kmsg.TxnOffsetCommitResponseTopic{Topic: t.Topic}

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/txn"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/record"
@@ -29,9 +30,13 @@ func (h *handlers) writeTxnMarkers(ctx context.Context, r *wire.Request, req *km
 	ctx, cancel := context.WithTimeout(ctx, minTimeout)
 	defer cancel()
 
+	var denied error
+	if !h.may(r, auth.ClusterAction, auth.Cluster) {
+		denied = h.authorize(r, auth.Alter, auth.Cluster)
+	}
 	resp := &kmsg.WriteTxnMarkersResponse{}
 	for _, m := range req.Markers {
-		errs, result := h.writeMarker(ctx, m), kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID}
+		errs, result := h.writeMarker(ctx, m, denied), kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID}
 		for _, t := range m.Topics {
 			topic := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: t.Topic}
 			for i, number := range t.Partitions {
@@ -45,12 +50,15 @@ func (h *handlers) writeTxnMarkers(ctx context.Context, r *wire.Request, req *km
 }
 
 // writeMarker returns an error for each partition, in the order of the request.
-func (h *handlers) writeMarker(ctx context.Context, m kmsg.WriteTxnMarkersRequestMarker) []error {
+func (h *handlers) writeMarker(ctx context.Context, m kmsg.WriteTxnMarkersRequestMarker, denied error) []error {
 	var partitions []txn.Partition
 	for _, t := range m.Topics {
 		for _, number := range t.Partitions {
 			partitions = append(partitions, txn.Partition{Topic: t.Topic, Number: number})
 		}
+	}
+	if denied != nil {
+		return slices.Repeat([]error{denied}, len(partitions))
 	}
 	if m.ProducerID < 0 || m.ProducerEpoch < 0 {
 		return slices.Repeat([]error{kerr.InvalidRequest}, len(partitions))

@@ -8,6 +8,7 @@
 //   - what a group is told of its offsets is durable;
 //   - a transaction's records and offsets all take effect, or none does;
 //   - the requests of a connection take effect, and are answered, in order;
+//   - a request is served only as far as its listener and the ACLs let its caller;
 //   - every version that is advertised is served;
 //   - no input from a client harms what is stored, or any connection but its own.
 package broker
@@ -20,6 +21,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/broker/internal/admin"
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/config"
 	"github.com/firnlog/firn/broker/internal/wire"
@@ -39,6 +41,7 @@ var ErrFenced = errors.New("this broker has been fenced by its cluster")
 // A Broker serves from Start until Close.
 type Broker struct {
 	settings     *config.Settings // with the addresses as they were bound
+	guard        *auth.Guard
 	cluster      *cluster.Cluster
 	admin        *admin.Server
 	compactor    *compaction.Compactor
@@ -54,11 +57,35 @@ type Broker struct {
 	closeErr error
 }
 
-// Addr returns the HOST:PORT on which Kafka requests are served.
-func (b *Broker) Addr() string { return b.settings.Listen }
+// Addr returns the HOST:PORT of the first listener.
+func (b *Broker) Addr() string { return b.settings.Listeners[0].Listen }
 
-// AdvertisedAddr returns the HOST:PORT that clients are told to use.
-func (b *Broker) AdvertisedAddr() string { return b.settings.Advertise }
+// AdvertisedAddr returns the HOST:PORT that its clients are told to use.
+func (b *Broker) AdvertisedAddr() string { return b.settings.Listeners[0].Advertise }
+
+// A Listener is a port on which Kafka requests are served.
+type Listener struct {
+	Name string
+	// Protocol is PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.
+	Protocol             string
+	Addr, AdvertisedAddr string
+}
+
+// Listeners returns them all. Config's Listen and Advertise are the first one's.
+func (b *Broker) Listeners() (all []Listener) {
+	for _, l := range b.settings.Listeners {
+		all = append(all, Listener{l.Name, l.Protocol(), l.Listen, l.Advertise})
+	}
+	return all
+}
+
+// AdminURL returns the URL of the admin API, which says whether it has TLS.
+func (b *Broker) AdminURL() string {
+	if b.settings.AdminListener.TLS != nil {
+		return "https://" + b.AdminAddr()
+	}
+	return "http://" + b.AdminAddr()
+}
 
 // AdminAddr returns the HOST:PORT of the admin HTTP API.
 func (b *Broker) AdminAddr() string { return b.settings.Admin }

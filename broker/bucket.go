@@ -51,7 +51,9 @@ func openBucket(ctx context.Context, s *config.Settings, logger *slog.Logger, me
 			return nil, err
 		}
 	}
-	return objectstore.Open(ctx, s.Bucket, objectstore.Options{Endpoint: s.S3Endpoint, Logger: logger, Meter: meter})
+	return objectstore.Open(ctx, s.Bucket, objectstore.Options{
+		Endpoint: s.S3Endpoint, Encryption: s.Encryption, KMSKeyID: s.KMSKeyID, BucketKey: s.BucketKey, Logger: logger, Meter: meter,
+	})
 }
 
 // checkDataDir refuses a data directory that is locked or foreign, or whose

@@ -25,8 +25,8 @@ const (
 // Settings, and then on its default. Port 0 picks a free port.
 type Config struct {
 	DataDir   string // default ./firn-data
-	Listen    string // for Kafka clients; default 127.0.0.1:9092
-	Advertise string // what they are told; default Listen, with the host's name if that is every address
+	Listen    string // of the first listener, which keeps its protocol; default 127.0.0.1:9092
+	Advertise string // what its clients are told; default Listen, with the host's name if that is every address
 	Admin     string // for the admin HTTP API; default 127.0.0.1:9192
 
 	Bucket     string // s3://NAME/PREFIX or file:///DIR; default the directory "bucket" in DataDir
@@ -66,8 +66,8 @@ func (c *Config) resolve() (*config.Settings, error) {
 	if s.DataDir, err = filepath.Abs(cmp.Or(c.DataDir, s.DataDir, defaultDataDir)); err != nil {
 		return nil, fmt.Errorf("find the data directory: %w; give --data-dir an absolute path", err)
 	}
-	s.Listen = cmp.Or(c.Listen, s.Listen, defaultListen)
-	s.Advertise = cmp.Or(c.Advertise, s.Advertise)
+	first := s.Listeners[0]
+	first.Listen, first.Advertise = cmp.Or(c.Listen, first.Listen, defaultListen), cmp.Or(c.Advertise, first.Advertise)
 	s.Admin = cmp.Or(c.Admin, s.Admin, defaultAdmin)
 
 	s.Bucket, s.S3Endpoint = cmp.Or(c.Bucket, s.Bucket), cmp.Or(c.S3Endpoint, s.S3Endpoint)

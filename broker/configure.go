@@ -7,6 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/auth"
+	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/catalog"
 )
 
@@ -21,9 +23,23 @@ type configResource struct {
 	name string
 }
 
+// authorizeConfigs passes the kinds of resource that are refused anyway.
+func (h *handlers) authorizeConfigs(r *wire.Request, op auth.Operation, resource configResource) error {
+	switch resource.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return h.authorize(r, op, auth.Topic(resource.name))
+	case kmsg.ConfigResourceTypeBroker, kmsg.ConfigResourceTypeBrokerLogger:
+		return h.authorize(r, op, auth.Cluster)
+	}
+	return nil
+}
+
 // configure lets change edit a topic's overrides. All of the edit is in force
 // on return, or none of it.
-func (h *handlers) configure(ctx context.Context, resource configResource, validateOnly bool, change func(configs map[string]string) error) error {
+func (h *handlers) configure(ctx context.Context, r *wire.Request, resource configResource, validateOnly bool, change func(configs map[string]string) error) error {
+	if err := h.authorizeConfigs(r, auth.AlterConfigs, resource); err != nil {
+		return err
+	}
 	if resource.kind != kmsg.ConfigResourceTypeTopic {
 		return refuse(kerr.InvalidRequest, "only a topic's configs can be altered; give a broker its settings when it starts")
 	}

@@ -66,12 +66,15 @@ func (c *coordinator) await(ctx context.Context, id string, fn func(*group.Machi
 	})
 }
 
-// doEach is do for each of ids, with one turn and one sync for each partition.
-// It returns the error of each.
-func (c *coordinator) doEach(ctx context.Context, ids []string, fn func(m *group.Machine, t *statelog.Turn, i int)) []error {
-	errs, shares := make([]error, len(ids)), map[*statelog.Host[*shard]][]int{}
+// doEach is do for each of ids that has no error yet, with one turn and one sync for
+// each partition. It sets the error of each.
+func (c *coordinator) doEach(ctx context.Context, ids []string, errs []error, fn func(m *group.Machine, t *statelog.Turn, i int)) {
+	shares := map[*statelog.Host[*shard]][]int{}
 	var err error
 	for i, id := range ids {
+		if errs[i] != nil {
+			continue
+		}
 		var host *statelog.Host[*shard]
 		if err == nil { // the topic is tried for once
 			host, err = c.Host(ctx, id)
@@ -90,5 +93,4 @@ func (c *coordinator) doEach(ctx context.Context, ids []string, fn func(m *group
 			errs[i] = err
 		}
 	}
-	return errs
 }

@@ -57,6 +57,7 @@ var codes = []struct {
 	{catalog.ErrInvalidName, kerr.InvalidTopicException},
 	{catalog.ErrExists, kerr.TopicAlreadyExists},
 	{catalog.ErrLimit, kerr.InvalidPartitions},
+	{catalog.ErrAccessLimit, kerr.PolicyViolation},
 	{topicconfig.ErrInvalid, kerr.InvalidConfig},
 
 	{tiering.ErrUnknownPartition, kerr.UnknownTopicOrPartition},

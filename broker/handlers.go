@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/config"
 	"github.com/firnlog/firn/broker/internal/wire"
@@ -33,6 +34,7 @@ const (
 // versions that it serves.
 type handlers struct {
 	store        *tiering.Store
+	guard        *auth.Guard
 	cluster      *cluster.Cluster
 	groups       *coordinator
 	transactions *transactor
@@ -41,13 +43,16 @@ type handlers struct {
 	warnings     *rate.Limiter // a client in a loop must not fill the log
 }
 
-func newHandlers(store *tiering.Store, c *cluster.Cluster, groups *coordinator, transactions *transactor, settings *config.Settings, logger *slog.Logger) *handlers {
-	return &handlers{store: store, cluster: c, groups: groups, transactions: transactions, settings: settings, logger: logger, warnings: rate.NewLimiter(1, 10)}
+func newHandlers(b *Broker, logger *slog.Logger) *handlers {
+	return &handlers{
+		store: b.store, guard: b.guard, cluster: b.cluster, groups: b.groups, transactions: b.transactions, settings: b.settings,
+		logger: logger, warnings: rate.NewLimiter(1, 10),
+	}
 }
 
 // apis lists all that is served.
 func (h *handlers) apis() []wire.API {
-	return withAPIVersions(slices.Concat(h.logAPIs(), h.groupAPIs(), h.transactionAPIs(), h.adminAPIs(), h.peerAPIs())...)
+	return withAPIVersions(slices.Concat(h.logAPIs(), h.groupAPIs(), h.transactionAPIs(), h.adminAPIs(), h.securityAPIs(), h.peerAPIs())...)
 }
 
 // logAPIs lists what producers and consumers need to reach a partition.
@@ -129,13 +134,14 @@ func distinct[T any, K comparable](items []T, key func(T) K) iter.Seq2[T, bool] 
 
 // connState is what handlers remember of a connection.
 type connState struct {
+	login
 	fetchTurn *tiering.Log // read first by the next fetch
 	fetchGaps gaps         // in the last fetch's answer
 }
 
-func stateOf(r *wire.Request) *connState {
-	if r.Peer.State == nil {
-		r.Peer.State = &connState{}
-	}
-	return r.Peer.State.(*connState)
+func stateOf(r *wire.Request) *connState { return r.Peer.State.(*connState) }
+
+// view returns the brokers as the caller's listener knows them.
+func (h *handlers) view(r *wire.Request) cluster.View {
+	return h.cluster.View().At(stateOf(r).port.name)
 }

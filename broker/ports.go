@@ -1,51 +1,87 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"net"
 	"os"
 	"strconv"
 	"syscall"
 
+	"github.com/firnlog/firn/broker/internal/auth"
+	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/config"
 )
 
-// address is where clients are told to find a broker.
-type address struct {
-	host string
-	port int32
+// A port is one listener, bound.
+type port struct {
+	name       string
+	socket     net.Listener
+	door       *auth.Door
+	advertised cluster.Endpoint
 }
-
-func (a address) String() string { return net.JoinHostPort(a.host, strconv.Itoa(int(a.port))) }
 
 type ports struct {
-	kafka, admin net.Listener
-	advertised   address
+	kafka       []*port // in the order of the settings
+	peer, admin *port
 }
 
-// bind listens on both ports, and sets the addresses in s to what they became.
-func bind(ctx context.Context, s *config.Settings) (p ports, err error) {
-	if p.kafka, err = listen(ctx, "--listen", s.Listen); err != nil {
-		return ports{}, err
+// bind listens on every port, and sets the addresses in s to what they became.
+func bind(ctx context.Context, s *config.Settings, guard *auth.Guard, logger *slog.Logger) (_ *ports, err error) {
+	all := &ports{admin: &port{}}
+	defer func() {
+		if err != nil {
+			all.close()
+		}
+	}()
+	for i, l := range s.Listeners {
+		p, listenFlag, advertiseFlag := &port{name: l.Name}, "--listen", "--advertise"
+		if all.kafka = append(all.kafka, p); i > 0 {
+			listenFlag, advertiseFlag = "listeners", "advertised.listeners"
+		}
+		if p.door, err = guard.Door(l.Protection, logger.With("listener", l.Name)); err != nil {
+			return nil, fmt.Errorf("the listener %s uses %s: %w", l.Name, l.Protocol(), err)
+		}
+		if p.socket, err = listen(ctx, listenFlag, l.Listen); err != nil {
+			return nil, err
+		}
+		if p.advertised, err = advertise(advertiseFlag, l, p.socket.Addr().(*net.TCPAddr).Port); err != nil {
+			return nil, err
+		}
+		l.Listen, l.Advertise = p.socket.Addr().String(), p.advertised.Address()
+		if l == s.PeerListener {
+			all.peer = p
+		}
+		if l == s.AdminListener {
+			all.admin.door = p.door
+		}
 	}
-	if p.admin, err = listen(ctx, "--admin", s.Admin); err != nil {
-		_ = p.kafka.Close()
-		return ports{}, err
+	if all.admin.socket, err = listen(ctx, "--admin", s.Admin); err != nil {
+		return nil, err
 	}
-	if p.advertised, err = advertise(s.Listen, s.Advertise, p.kafka.Addr().(*net.TCPAddr).Port); err != nil {
-		p.close()
-		return ports{}, err
-	}
-	s.Listen, s.Admin, s.Advertise = p.kafka.Addr().String(), p.admin.Addr().String(), p.advertised.String()
-	return p, nil
+	s.Admin = all.admin.socket.Addr().String()
+	return all, nil
 }
 
-func (p ports) close() {
-	_ = p.kafka.Close()
-	_ = p.admin.Close()
+func (all *ports) close() {
+	for _, p := range append(all.kafka, all.admin) {
+		if p.socket != nil {
+			_ = p.socket.Close()
+		}
+	}
+}
+
+// endpoints returns where each listener's clients are to find this broker.
+func (all *ports) endpoints() map[string]cluster.Endpoint {
+	endpoints := map[string]cluster.Endpoint{}
+	for _, p := range all.kafka {
+		endpoints[p.name] = p.advertised
+	}
+	return endpoints
 }
 
 func listen(ctx context.Context, flag, addr string) (net.Listener, error) {
@@ -70,37 +106,31 @@ func affordableConnections() int {
 	return int(min(limit.Cur/3, math.MaxInt32))
 }
 
-// advertise chooses the address for clients of a listener that was asked for
-// as listen, and was given boundPort.
-func advertise(listen, given string, boundPort int) (a address, err error) {
-	if given != "" {
-		a, err = parseAddress("--advertise", given)
-	} else {
-		a, err = parseAddress("--listen", listen)
+// advertise chooses the address for clients of a listener that was given boundPort.
+func advertise(flag string, l *config.Listener, boundPort int) (a cluster.Endpoint, err error) {
+	if a, err = parseAddress(flag, cmp.Or(l.Advertise, l.Listen)); err != nil {
+		return a, err
 	}
-	if err != nil {
-		return address{}, err
+	if a.TLS = l.TLS != nil; a.Port == 0 {
+		a.Port = int32(boundPort)
 	}
-	if a.port == 0 {
-		a.port = int32(boundPort)
+	everywhere := net.ParseIP(a.Host).IsUnspecified()
+	if everywhere && l.Advertise != "" {
+		return a, fmt.Errorf("%s is %s, which no client can connect to; give this machine's name or address", flag, l.Advertise)
 	}
-	everywhere := net.ParseIP(a.host).IsUnspecified()
-	if everywhere && given != "" {
-		return address{}, fmt.Errorf("--advertise is %s, which no client can connect to; give this machine's name or address", given)
-	}
-	if everywhere || a.host == "" {
-		if a.host, err = os.Hostname(); err != nil {
-			return address{}, fmt.Errorf("find this machine's name: %w; give it with --advertise", err)
+	if everywhere || a.Host == "" {
+		if a.Host, err = os.Hostname(); err != nil {
+			return a, fmt.Errorf("find this machine's name: %w; give it with %s", err, flag)
 		}
 	}
 	return a, nil
 }
 
-func parseAddress(flag, addr string) (address, error) {
+func parseAddress(flag, addr string) (cluster.Endpoint, error) {
 	host, portText, err := net.SplitHostPort(addr)
 	port, portErr := strconv.ParseUint(portText, 10, 16)
 	if err != nil || portErr != nil {
-		return address{}, fmt.Errorf("%s is %q; write HOST:PORT, with a port from 0 to 65535", flag, addr)
+		return cluster.Endpoint{}, fmt.Errorf("%s is %q; write HOST:PORT, with a port from 0 to 65535", flag, addr)
 	}
-	return address{host, int32(port)}, nil
+	return cluster.Endpoint{Host: host, Port: int32(port)}, nil
 }

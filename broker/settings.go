@@ -13,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/magiconair/properties"
+
+	"github.com/firnlog/firn/broker/internal/config"
 )
 
 // maxSettingsBytes stops a wrong path, such as a log segment's, from being read whole.
@@ -20,6 +22,10 @@ const maxSettingsBytes = 1 << 20
 
 // UploadMaxLag returns the longest that a record waits before its upload begins.
 func (b *Broker) UploadMaxLag() time.Duration { return b.settings.UploadMaxLag }
+
+// IsSecretSetting reports whether a setting holds a password or a key, and so belongs
+// on no command line.
+func IsSecretSetting(name string) bool { return config.IsSecret(name) }
 
 // LoadSettings reads a Java-style properties file, such as Kafka's
 // server.properties, for Config.Settings. ${...} is left as it is.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 
 	"github.com/firnlog/firn/broker/internal/admin"
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/compaction"
@@ -17,7 +17,7 @@ import (
 	"github.com/firnlog/firn/tiering"
 )
 
-// Start returns a broker that is serving Kafka requests. It binds both ports
+// Start returns a broker that is serving Kafka requests. It binds every port
 // before it touches the disk or the bucket. ctx bounds this call alone.
 func Start(ctx context.Context, c Config) (_ *Broker, err error) {
 	c.Logger = telemetry.Logger(c.Logger)
@@ -26,6 +26,9 @@ func Start(ctx context.Context, c Config) (_ *Broker, err error) {
 		return nil, err
 	}
 	s := b.settings
+	if b.guard, err = auth.NewGuard(s.Auth, c.Logger); err != nil {
+		return nil, err
+	}
 	// This comes first, so that no client waits at the port while etcd is away.
 	b.cluster, err = cluster.New(ctx, cluster.Config{
 		Etcd: s.Etcd, Node: s.NodeID, Rack: s.Rack, SessionTimeout: s.SessionTimeout, TopicDefaults: s.TopicDefaults, Logger: c.Logger,
@@ -38,12 +41,15 @@ func Start(ctx context.Context, c Config) (_ *Broker, err error) {
 			b.cluster.Close(ctx)
 		}
 	}()
-	ports, err := bind(ctx, s)
+	ports, err := bind(ctx, s, b.guard, c.Logger)
 	if err != nil {
 		return nil, err
 	}
-	b.cluster.Advertise(ports.advertised.host, ports.advertised.port)
-	if b.admin, err = admin.Serve(ports.admin, c.Version, c.Logger); err != nil {
+	b.cluster.Advertise(ports.peer.advertised, ports.endpoints(), ports.peer.door.Certificate)
+	b.admin, err = admin.Serve(ports.admin.socket, admin.Config{
+		Door: ports.admin.door, Guard: b.guard, Exposed: !onLoopback(s.Admin), Version: c.Version, Logger: c.Logger,
+	})
+	if err != nil {
 		ports.close()
 		return nil, err
 	}
@@ -51,6 +57,10 @@ func Start(ctx context.Context, c Config) (_ *Broker, err error) {
 		b.admin.Close()
 		ports.close()
 		return nil, err
+	}
+	b.guard.Attach(b.store.Catalog)
+	for _, line := range b.Exposures() {
+		c.Logger.Warn(line)
 	}
 	b.coordinate(c.Logger)
 	if err := b.serve(ctx, ports.kafka, c.Logger); err != nil {
@@ -100,7 +110,7 @@ func (b *Broker) openStore(ctx context.Context, c Config) error {
 	}
 	var peers compaction.Peers
 	if !b.cluster.Alone() {
-		config.Cluster, config.Address, peers = b.cluster, s.Advertise, admin.EraserPeers(b.cluster)
+		config.Cluster, config.Address, peers = b.cluster, s.PeerListener.Advertise, admin.EraserPeers(b.cluster)
 	}
 	if b.store, err = tiering.Open(ctx, config); err != nil {
 		b.compactor.Close()
@@ -138,7 +148,7 @@ func (b *Broker) follow(ctx context.Context) (int64, error) {
 	return clock.Never, errors.Join(b.groups.Follow(ctx), b.transactions.Follow(ctx))
 }
 
-func (b *Broker) serve(ctx context.Context, listener net.Listener, logger *slog.Logger) error {
+func (b *Broker) serve(ctx context.Context, ports []*port, logger *slog.Logger) error {
 	s := b.settings
 	backend := admin.NewBackend(b.store, b.cluster, b.compactor, b.eraser, reserved)
 	// Nothing may ask a question until all have their handlers, which is now.
@@ -148,7 +158,12 @@ func (b *Broker) serve(ctx context.Context, listener net.Listener, logger *slog.
 	if b.cluster.Alone() {
 		b.mender.settle(ctx) // which spares the first producers a retry
 	}
-	b.kafka = wire.Serve([]wire.Listener{{Listener: listener}}, newHandlers(b.store, b.cluster, b.groups, b.transactions, s, logger).apis(), wire.Options{
+	var listeners []wire.Listener
+	for _, p := range ports {
+		listeners = append(listeners, p.listener())
+	}
+	b.kafka = wire.Serve(listeners, newHandlers(b, logger).apis(), wire.Options{
+		MaxLoginTime: s.LoginTimeout, Screen: screen,
 		MaxRequestBytes: s.SocketRequestMaxBytes, MaxConnections: min(s.MaxConnections, affordableConnections()), MaxIdle: s.ConnectionsMaxIdle,
 		Logger: logger, Meter: b.admin.Meter(),
 	})

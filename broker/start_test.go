@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/config"
 	"github.com/firnlog/firn/internal/testkit/fakebucket"
 )
 
@@ -164,19 +165,19 @@ func TestClientsAreToldAnAddressTheyCanReach(t *testing.T) {
 	}
 	for _, tc := range []struct {
 		listen, given string
-		want          address
+		want          string
 	}{
-		{"localhost:0", "", address{"localhost", 4000}},
-		{"[::1]:4000", "", address{"::1", 4000}},
-		{":4000", "", address{name, 4000}},
-		{"0.0.0.0:4000", "", address{name, 4000}},
-		{"[::]:4000", "", address{name, 4000}},
-		{":4000", "kafka:9092", address{"kafka", 9092}},
-		{":0", "kafka:0", address{"kafka", 4000}},
+		{"localhost:0", "", "localhost:4000"},
+		{"[::1]:4000", "", "[::1]:4000"},
+		{":4000", "", name + ":4000"},
+		{"0.0.0.0:4000", "", name + ":4000"},
+		{"[::]:4000", "", name + ":4000"},
+		{":4000", "kafka:9092", "kafka:9092"},
+		{":0", "kafka:0", "kafka:4000"},
 	} {
-		got, err := advertise(tc.listen, tc.given, 4000)
+		got, err := advertise("--advertise", &config.Listener{Listen: tc.listen, Advertise: tc.given}, 4000)
 		expectEqual(t, "error", err, nil)
-		expectEqual(t, tc.listen+" "+tc.given, got, tc.want)
+		expectEqual(t, tc.listen+" "+tc.given, got.Address(), tc.want)
 	}
 }
 

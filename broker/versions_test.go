@@ -125,6 +125,24 @@ var uses = map[kmsg.Key]func(c *client, v int16, id uid.ID){
 		expectCode(c.t, resp.ErrorCode, nil)
 		expectEqual(c.t, "moving topics", len(resp.Topics), 0)
 	},
+	kmsg.SASLHandshake: func(c *client, v int16, _ uid.ID) {
+		expectCode(c.t, ask[*kmsg.SASLHandshakeResponse](c, &kmsg.SASLHandshakeRequest{Version: v, Mechanism: "PLAIN"}).ErrorCode, kerr.IllegalSaslState)
+	},
+	kmsg.SASLAuthenticate: func(c *client, v int16, _ uid.ID) {
+		expectCode(c.t, ask[*kmsg.SASLAuthenticateResponse](c, &kmsg.SASLAuthenticateRequest{Version: v}).ErrorCode, kerr.IllegalSaslState)
+	},
+	kmsg.AlterUserSCRAMCredentials: func(c *client, _ int16, _ uid.ID) {
+		expectCode(c.t, c.setUser("made", "pw", 1), nil)
+		expectEqual(c.t, "mechanisms", c.mechanismsOf("made"), []int8{1})
+	},
+	kmsg.DescribeUserSCRAMCredentials: func(c *client, _ int16, _ uid.ID) {
+		expectEqual(c.t, "mechanisms", c.mechanismsOf("nobody"), nil)
+	},
+	kmsg.DescribeClientQuotas: func(c *client, v int16, _ uid.ID) {
+		resp := ask[*kmsg.DescribeClientQuotasResponse](c, &kmsg.DescribeClientQuotasRequest{Version: v})
+		expectCode(c.t, resp.ErrorCode, nil)
+		expectEqual(c.t, "quotas", len(resp.Entries), 0)
+	},
 	kmsg.DescribeACLs: func(c *client, v int16, _ uid.ID) {
 		expectCode(c.t, ask[*kmsg.DescribeACLsResponse](c, &kmsg.DescribeACLsRequest{Version: v}).ErrorCode, kerr.SecurityDisabled)
 	},

@@ -168,7 +168,7 @@ func (e *Eraser) draft(r erasure.Request) (*erasure.Receipt, error) {
 	if err := r.Check(); err != nil {
 		return nil, err
 	}
-	receipt := &erasure.Receipt{RequestedAt: clock.Now(), Keys: len(r.Keys), Matches: make([]int64, r.Len())}
+	receipt := &erasure.Receipt{RequestedAt: clock.Now(), RequestedBy: r.By, Keys: len(r.Keys), Matches: make([]int64, r.Len())}
 	topics := e.store.Catalog()
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(r.Topics))) {
 		t := topics.Topic(name)

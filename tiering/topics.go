@@ -69,6 +69,11 @@ func (s *Store) DeleteTopic(ctx context.Context, id uid.ID) error {
 	return s.editCatalog(ctx, func(c *catalog.Catalog) error { return c.Delete(id, clock.Now()) })
 }
 
+// EditAccess is the catalog's. edit may be called more than once.
+func (s *Store) EditAccess(ctx context.Context, edit func(*catalog.Access)) error {
+	return s.editCatalog(ctx, func(c *catalog.Catalog) error { return c.EditAccess(edit) })
+}
+
 // editCatalog returns once the edit is durable and the partitions have followed
 // it, or have failed to. They keep trying, and say so to whoever uses them.
 func (s *Store) editCatalog(ctx context.Context, edit func(*catalog.Catalog) error) error {

@@ -33,7 +33,7 @@ A second signal stops at once, and leaves the rest on disk for the next start.`,
   firn serve --config server.properties -c cache.bytes=1GiB`,
 		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := flags.resolve(cmd.Flags())
+			config, err := flags.resolve(cmd.Flags(), p.getenv)
 			if err != nil {
 				return err
 			}
@@ -51,7 +51,7 @@ A second signal stops at once, and leaves the rest on disk for the next start.`,
 	f.StringVar(&flags.Bucket, "bucket", "", "the bucket's `URL`: s3://NAME/PREFIX or file:///DIR (default: bucket in the data directory)")
 	f.StringVar(&flags.S3Endpoint, "s3-endpoint", "", s3EndpointUsage)
 	f.Int32Var(&flags.NodeID, "node-id", 1, "this broker's `ID`")
-	for _, o := range etcdOptions {
+	for _, o := range settingFlags {
 		f.String(o.flag, o.fallback, o.usage)
 	}
 	f.BoolVar(&flags.TakeOver, "take-over", false, "take the bucket from a broker that did not stop cleanly, and lose what it had not uploaded")
@@ -62,8 +62,8 @@ A second signal stops at once, and leaves the rest on disk for the next start.`,
 	return cmd
 }
 
-// etcdOptions are the flags that stand for one setting each.
-var etcdOptions = []struct{ flag, setting, fallback, usage string }{
+// settingFlags are the flags that stand for one setting each.
+var settingFlags = []struct{ flag, setting, fallback, usage string }{
 	{"etcd", "etcd.endpoints", "", "join the cluster whose etcd is at `URL,URL`"},
 	{"etcd-prefix", "etcd.prefix", "/firn", "the `PREFIX` of the cluster's keys in etcd"},
 	{"etcd-ca", "etcd.ca.file", "", "the PEM `FILE` of certificates to trust for etcd"},
@@ -71,12 +71,21 @@ var etcdOptions = []struct{ flag, setting, fallback, usage string }{
 	{"etcd-key", "etcd.key.file", "", "the PEM `FILE` of that certificate's key"},
 	{"etcd-user", "etcd.user", "", "the `USER` for etcd"},
 	{"etcd-password-file", "etcd.password.file", "", "the `FILE` that holds that user's password"},
+	{"superuser-password-file", "superuser.password.file", "", "the `FILE` that holds the password of the first user, admin; or set $" + superuserVariable},
 }
+
+// superuserVariable has no flag, since every user of a machine can read command lines.
+const superuserVariable = "FIRN_SUPERUSER_PASSWORD"
 
 const s3EndpointUsage = "the `URL` of an S3 server other than AWS; implies path-style addressing"
 
 // resolve leaves a field of the config empty where the settings are to decide it.
-func (s *serveFlags) resolve(flags *pflag.FlagSet) (broker.Config, error) {
+func (s *serveFlags) resolve(flags *pflag.FlagSet, getenv func(string) string) (broker.Config, error) {
+	for name := range s.settings.typed {
+		if broker.IsSecretSetting(name) {
+			return broker.Config{}, fmt.Errorf("%s is a secret, and every user of this machine can read a command line; put it in the --config file", name)
+		}
+	}
 	var file map[string]string
 	if s.file != "" {
 		var err error
@@ -113,9 +122,14 @@ func (s *serveFlags) resolve(flags *pflag.FlagSet) (broker.Config, error) {
 	if wins("s3-endpoint", "s3.endpoint") {
 		c.S3Endpoint = s.S3Endpoint
 	}
-	for _, o := range etcdOptions {
+	for _, o := range settingFlags {
 		if wins(o.flag, o.setting) {
 			c.Settings[o.setting] = flags.Lookup(o.flag).Value.String()
+		}
+	}
+	if password := getenv(superuserVariable); password != "" {
+		if c.Settings["superuser.password"] = password; !flags.Changed("superuser-password-file") {
+			delete(c.Settings, "superuser.password.file")
 		}
 	}
 	if wins("node-id", "node.id", "broker.id") {

@@ -125,10 +125,10 @@ func TestFlagsAndVariablesOverrideSingleLinesOfKafkasFile(t *testing.T) {
 func TestAMisspeltOrSecureLineInKafkasFileStopsTheStart(t *testing.T) {
 	clean := sample(t, "server.properties")
 	for line, want := range map[string]string{
-		"log.retention.huors=1": "the nearest is log.retention.hours",
-		"num.partitions=many":   `num.partitions="many"`,
-		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer": "no authorizer",
-		"listeners=SASL_SSL://127.0.0.1:0,CONTROLLER://127.0.0.1:9093":                  "no TLS or SASL",
+		"log.retention.huors=1":                                        "the nearest is log.retention.hours",
+		"num.partitions=many":                                          `num.partitions="many"`,
+		"authorizer.class.name=com.example.RangerAuthorizer":           "runs no Java",
+		"listeners=SASL_SSL://127.0.0.1:0,CONTROLLER://127.0.0.1:9093": "needs a certificate",
 	} {
 		saveSettings(t, clean+line)
 		newShell(t).fails("serve --config server.properties", want)

@@ -144,7 +144,9 @@ func TestServeRefusesBadInputBeforeItTouchesTheDisk(t *testing.T) {
 	s, dir := newShell(t), filepath.Join(t.TempDir(), "data")
 	for options, want := range map[string]string{
 		"-c num.partitons=1":                    "the nearest is num.partitions",
-		"-c listeners=SSL://" + anyPort:         "no TLS",
+		"-c listeners=SSL://" + anyPort:         "needs a certificate",
+		"-c superuser.password=hunter2":         "can read a command line",
+		"--superuser-password-file pw":          "protects nothing without a SASL_SSL",
 		"--config " + dir + ".properties":       "no such file",
 		"--log-level loud":                      "debug, info, warn or error",
 		"--log-format xml":                      "text or json",

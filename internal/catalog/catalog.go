@@ -1,5 +1,5 @@
 // Package catalog holds what the whole cluster agrees on, as it is stored in
-// the bucket: the catalog of topics, and one record for each broker.
+// the bucket: the catalog of topics, users and ACLs, and one record for each broker.
 package catalog
 
 import (
@@ -67,13 +67,16 @@ type Deletion struct {
 // A Catalog is one revision of the cluster's metadata. Only an edit of its
 // register may change one; everyone else holds an immutable snapshot.
 type Catalog struct {
-	FormatVersion int        `json:"format_version"`
-	ClusterID     uid.ID     `json:"cluster_id"`
-	Topics        []*Topic   `json:"topics,omitempty"` // by name
-	Deleted       []Deletion `json:"deleted,omitempty"`
+	FormatVersion int    `json:"format_version"`
+	ClusterID     uid.ID `json:"cluster_id"`
+	// Secret is what brokers prove to each other that they know.
+	Secret  uid.ID     `json:"secret"`
+	Access  *Access    `json:"access"`
+	Topics  []*Topic   `json:"topics,omitempty"` // by name
+	Deleted []Deletion `json:"deleted,omitempty"`
 	// Deletions counts the topics that have ever been deleted.
 	Deletions int64 `json:"deletions,omitempty"`
-	// Revision counts the changes to topics, so that brokers can tell who has seen one.
+	// Revision counts the changes to topics, users and ACLs, so that brokers can tell who has seen one.
 	Revision int64 `json:"revision,omitempty"`
 	// NextProducerID is the first id of the next block to be handed to a broker.
 	NextProducerID int64 `json:"next_producer_id"`
@@ -83,7 +86,9 @@ type Catalog struct {
 
 // New returns the catalog of a new cluster.
 func New() *Catalog {
-	return &Catalog{FormatVersion: format.Version, ClusterID: uid.New(), byID: map[uid.ID]*Topic{}}
+	c := &Catalog{FormatVersion: format.Version, ClusterID: uid.New(), Access: &Access{}, byID: map[uid.ID]*Topic{}}
+	_, _ = rand.Read(c.Secret[:]) // never fails
+	return c
 }
 
 // Topic returns the topic with that name, or nil.
@@ -240,8 +245,11 @@ func (c *Catalog) Check() error {
 	if err := format.CheckVersion(c.FormatVersion); err != nil {
 		return err
 	}
-	if c.ClusterID.IsZero() {
-		return format.Corruptf("no cluster id")
+	if c.ClusterID.IsZero() || c.Secret.IsZero() {
+		return format.Corruptf("no cluster id, or no secret")
+	}
+	if err := c.Access.check(); err != nil {
+		return err
 	}
 	c.byID = make(map[uid.ID]*Topic, len(c.Topics))
 	for i, t := range c.Topics {

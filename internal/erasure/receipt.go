@@ -34,6 +34,8 @@ type Receipt struct {
 	ID          string `json:"id,omitempty"`
 	State       State  `json:"state"`
 	RequestedAt int64  `json:"requested_at"`
+	// RequestedBy is a principal, such as User:alice or User:ANONYMOUS.
+	RequestedBy string `json:"requested_by,omitempty"`
 	DoneAt      int64  `json:"done_at,omitempty"`
 
 	// Keys is how many of the selectors are keys. The rest are prefixes.

@@ -28,6 +28,8 @@ var ErrInvalid = errors.New("invalid erasure")
 type Request struct {
 	Topics []string `json:"topics"`
 	Selectors
+	// By is the principal that asks. The broker sets it.
+	By string `json:"-"`
 }
 
 // Selectors pick keys. A receipt knows them only by position, keys first.

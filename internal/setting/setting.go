@@ -23,6 +23,8 @@ const (
 	TypeLong    Type = 5
 	TypeDouble  Type = 6
 	TypeList    Type = 7
+	// TypePassword describes a string whose value is kept back.
+	TypePassword Type = 9
 )
 
 // A Value has Text, and the field that goes with its type.

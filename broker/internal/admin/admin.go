@@ -1,21 +1,27 @@
 // Package admin serves the broker's HTTP port: health, readiness, metrics and
 // the routes of package adminapi. It answers from before the store is open
-// until after it is closed, and is ready only in between.
+// until after it is closed, and is ready only in between. All but the two probes
+// are for the users and ACLs of the Kafka ports.
 package admin
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
+	"golang.org/x/time/rate"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/internal/adminapi"
 )
 
@@ -30,30 +36,44 @@ const (
 	farewellTime = time.Second
 )
 
+// Config says how the port is protected.
+type Config struct {
+	Door  *auth.Door
+	Guard *auth.Guard
+	// Exposed says that the port can be reached from other machines.
+	Exposed bool
+	Version string
+	Logger  *slog.Logger
+}
+
 // Server is the admin port.
 type Server struct {
-	http    *http.Server
-	metrics *metrics
-	serving sync.WaitGroup
-	gate    gate
+	config   Config
+	http     *http.Server
+	metrics  *metrics
+	serving  sync.WaitGroup
+	gate     gate
+	warnings *rate.Limiter // a client in a loop must not fill the log
 }
 
 // Serve starts to answer on listener, and owns it unless it fails.
-func Serve(listener net.Listener, version string, logger *slog.Logger) (*Server, error) {
-	m, err := newMetrics(version)
+func Serve(listener net.Listener, c Config) (*Server, error) {
+	m, err := newMetrics(c.Version)
 	if err != nil {
 		return nil, fmt.Errorf("set up the metrics: %w", err)
 	}
-	s := &Server{metrics: m}
+	s, mux := &Server{config: c, metrics: m, warnings: rate.NewLimiter(1, 10)}, http.NewServeMux()
+	for _, r := range s.routes() {
+		if !r.open {
+			r.handler = s.identify(r.handler)
+		}
+		mux.Handle(r.pattern, r.handler)
+	}
+	if secure := c.Door.LenientTLS(); secure != nil {
+		listener = tls.NewListener(listener, secure)
+	}
 
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", ok)
-	mux.Handle("GET /readyz", s.gate.guard(func(_ *Backend, w http.ResponseWriter, r *http.Request) { ok(w, r) }))
-	mux.Handle("GET /metrics", m.handler)
-	mux.Handle(adminapi.CompactPattern, s.gate.guard((*Backend).compact))
-	s.routeJSON(mux)
-
-	// The port asks for no credentials, so a web page must not be able to use it.
+	// A browser has loopback, and any credentials that it was once given, to offer a web page.
 	sameOrigin := http.NewCrossOriginProtection()
 	sameOrigin.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fail(w, http.StatusForbidden, "a browser's request from another origin is refused")
@@ -65,14 +85,25 @@ func Serve(listener net.Listener, version string, logger *slog.Logger) (*Server,
 		WriteTimeout:      stallTime,
 		IdleTimeout:       idleTime,
 		MaxHeaderBytes:    maxHeaderBytes,
-		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		ErrorLog:          log.New(serverLog{s}, "", 0),
+		ConnState:         (&crowd{members: map[net.Conn]string{}, perHost: map[string]int{}}).watch,
 	}
 	s.serving.Go(func() {
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			logger.Error("the admin port has failed", "error", err)
+			c.Logger.Error("the admin port has failed", "error", err)
 		}
 	})
 	return s, nil
+}
+
+// serverLog takes what package http logs, which is mostly failed handshakes.
+type serverLog struct{ *Server }
+
+func (l serverLog) Write(line []byte) (int, error) {
+	if l.warnings.Allow() {
+		l.config.Logger.Warn("the admin port closed a connection", "error", strings.TrimSpace(string(line)))
+	}
+	return len(line), nil
 }
 
 // Meter makes the instruments that /metrics reports.

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/compaction"
 	"github.com/firnlog/firn/internal/adminapi"
@@ -28,6 +29,10 @@ const (
 // compact streams the compaction of every partition of a topic. A client that
 // leaves, or stops reading, ends the work.
 func (b *Backend) compact(w http.ResponseWriter, r *http.Request) {
+	if err := callerOf(r).check(auth.Alter, auth.Topic(r.PathValue("topic"))); err != nil {
+		fail(w, statusOf(err), err.Error())
+		return
+	}
 	topic := b.store.Catalog().Topic(r.PathValue("topic"))
 	if topic == nil {
 		fail(w, http.StatusNotFound, fmt.Sprintf("there is no topic %q", r.PathValue("topic")))

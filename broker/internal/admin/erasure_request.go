@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/internal/adminapi"
 	"github.com/firnlog/firn/internal/erasure"
 )
@@ -41,7 +42,12 @@ func (b *Backend) readRequest(w http.ResponseWriter, r *http.Request) (erasure.R
 	if err != nil {
 		return erasure.Request{}, err
 	}
+	request.By = callerOf(r).Principal
 	for _, topic := range request.Topics {
+		// A dry run needs as much, since it tells whether a key is there.
+		if err := callerOf(r).check(auth.Delete, auth.Topic(topic)); err != nil {
+			return erasure.Request{}, err
+		}
 		if b.internal(topic) {
 			return erasure.Request{}, invalid("%s is an internal topic, which holds the broker's own state", topic)
 		}

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/compaction"
 	"github.com/firnlog/firn/internal/adminapi"
 	"github.com/firnlog/firn/internal/erasure"
@@ -52,6 +54,9 @@ func (b *Backend) receipt(_ http.ResponseWriter, r *http.Request) (any, error) {
 	ctx, cancel := context.WithTimeoutCause(r.Context(), bucketTime, errBucketTime)
 	defer cancel()
 	receipt, err := b.eraser.Receipt(ctx, id)
+	if err == nil && !callerOf(r).sees(receipt) {
+		return nil, fmt.Errorf("%w: a receipt needs DESCRIBE on each of its topics, or on the cluster", auth.ErrDenied)
+	}
 	if err == nil {
 		b.addProgress(ctx, receipt)
 	}
@@ -71,6 +76,7 @@ func (b *Backend) receipts(_ http.ResponseWriter, r *http.Request) (_ any, err e
 	defer cancel()
 	receipts, err := b.eraser.Receipts(ctx, limit)
 	if err == nil {
+		receipts = slices.DeleteFunc(receipts, func(receipt *erasure.Receipt) bool { return !callerOf(r).sees(receipt) })
 		b.addProgress(ctx, receipts...)
 	}
 	return adminapi.Erasures{Erasures: receipts}, err

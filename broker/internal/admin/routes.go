@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/compaction"
 	"github.com/firnlog/firn/internal/adminapi"
 	"github.com/firnlog/firn/internal/catalog"
@@ -18,24 +19,46 @@ import (
 // An answerer returns the body of its route's answer.
 type answerer func(*Backend, http.ResponseWriter, *http.Request) (any, error)
 
-// routeJSON adds the routes that answer with one JSON value.
-func (s *Server) routeJSON(mux *http.ServeMux) {
-	route := func(pattern string, status int, do answerer) {
-		mux.Handle(pattern, s.gate.guard(func(b *Backend, w http.ResponseWriter, r *http.Request) {
-			_ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) // the work may be long
-			if body, err := do(b, w, r); err != nil {
-				fail(w, statusOf(err), err.Error())
-			} else {
-				answer(w, status, body)
-			}
-		}))
+type route struct {
+	pattern string
+	open    bool // to those who do not say who they are
+	handler http.Handler
+}
+
+// routes lists all that is served. What depends on a topic checks the ACLs itself.
+func (s *Server) routes() []route {
+	return []route{
+		{"GET /healthz", true, http.HandlerFunc(ok)},
+		{"GET /readyz", true, s.gate.guard(func(_ *Backend, w http.ResponseWriter, r *http.Request) { ok(w, r) })},
+		{"GET /metrics", false, http.HandlerFunc(s.scrape)},
+		{adminapi.CompactPattern, false, s.gate.guard((*Backend).compact)},
+		{"POST " + adminapi.ErasuresPath, false, s.json(http.StatusAccepted, inTurn((*Backend).erase))},
+		{"POST " + adminapi.DryRunPath, false, s.json(http.StatusOK, inTurn((*Backend).dryRun))},
+		{"GET " + adminapi.ErasuresPath, false, s.json(http.StatusOK, (*Backend).receipts)},
+		{"GET " + adminapi.ErasurePath("{id}"), false, s.json(http.StatusOK, (*Backend).receipt)},
+		{adminapi.WriteOffPattern, false, s.json(http.StatusOK, (*Backend).writeOff)},
+		{"GET " + adminapi.StatusPath, false, s.json(http.StatusOK, (*Backend).status)},
 	}
-	route("POST "+adminapi.ErasuresPath, http.StatusAccepted, inTurn((*Backend).erase))
-	route("POST "+adminapi.DryRunPath, http.StatusOK, inTurn((*Backend).dryRun))
-	route("GET "+adminapi.ErasuresPath, http.StatusOK, (*Backend).receipts)
-	route("GET "+adminapi.ErasurePath("{id}"), http.StatusOK, (*Backend).receipt)
-	route(adminapi.WriteOffPattern, http.StatusOK, (*Backend).writeOff)
-	route("GET "+adminapi.StatusPath, http.StatusOK, (*Backend).status)
+}
+
+// Patterns returns the method and path of every route.
+func (s *Server) Patterns() (patterns []string) {
+	for _, r := range s.routes() {
+		patterns = append(patterns, r.pattern)
+	}
+	return patterns
+}
+
+// json serves a route that answers with one JSON value.
+func (s *Server) json(status int, do answerer) http.Handler {
+	return s.gate.guard(func(b *Backend, w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) // the work may be long
+		if body, err := do(b, w, r); err != nil {
+			fail(w, statusOf(err), err.Error())
+		} else {
+			answer(w, status, body)
+		}
+	})
 }
 
 func inTurn(do answerer) answerer {
@@ -51,6 +74,8 @@ func inTurn(do answerer) answerer {
 
 func statusOf(err error) int {
 	switch {
+	case errors.Is(err, auth.ErrDenied):
+		return http.StatusForbidden
 	case errors.Is(err, errTooLarge):
 		return http.StatusRequestEntityTooLarge
 	case errors.Is(err, erasure.ErrInvalid), errors.Is(err, errLimit), errors.Is(err, errNotANode):

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/internal/adminapi"
 	"github.com/firnlog/firn/internal/catalog"
@@ -19,6 +20,11 @@ const statusMethod cluster.Method[string, []adminapi.PartitionStatus] = "status"
 
 func (b *Backend) status(_ http.ResponseWriter, r *http.Request) (any, error) {
 	name, topics, view := r.URL.Query().Get("topic"), b.store.Catalog(), b.cluster.View()
+	if c := callerOf(r); name == "" || !c.guard.Allows(c.Caller, auth.Describe, auth.Topic(name)) {
+		if err := c.check(auth.Describe, auth.Cluster); err != nil {
+			return nil, err
+		}
+	}
 	if name != "" && topics.Topic(name) == nil {
 		return nil, fmt.Errorf("%w %.249q", catalog.ErrUnknownTopic, name)
 	}
@@ -132,6 +138,9 @@ func (b *Backend) describeLog(l *tiering.Log) adminapi.PartitionStatus {
 var errNotANode = errors.New("a node id is a number from 0 up")
 
 func (b *Backend) writeOff(_ http.ResponseWriter, r *http.Request) (any, error) {
+	if err := callerOf(r).check(auth.Alter, auth.Cluster); err != nil {
+		return nil, err
+	}
 	node, err := strconv.ParseUint(r.PathValue("node"), 10, 31)
 	if err != nil {
 		return nil, errNotANode

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/firnlog/firn/broker/internal/peer"
 	"github.com/firnlog/firn/internal/uid"
 )
 
@@ -61,10 +62,10 @@ func (m Method[Q, A]) Ask(ctx context.Context, c *Cluster, node int32, q Q) (a A
 			cancel(errors.New("it has left the cluster"))
 		}
 	})
-	return m.askAt(ctx, c, node, member.Address(), q)
+	return m.askAt(ctx, c, node, member.target(), q)
 }
 
-func (m Method[Q, A]) askAt(ctx context.Context, c *Cluster, node int32, address string, q Q) (a A, err error) {
+func (m Method[Q, A]) askAt(ctx context.Context, c *Cluster, node int32, to peer.Target, q Q) (a A, err error) {
 	argument, err := json.Marshal(q)
 	if err != nil {
 		return a, err
@@ -73,12 +74,12 @@ func (m Method[Q, A]) askAt(ctx context.Context, c *Cluster, node int32, address
 	if err != nil {
 		return a, err
 	}
-	resp, err := c.client.Ask(ctx, address, payload)
+	resp, err := c.client.Ask(ctx, to, payload)
 	switch {
 	case err != nil:
-		return a, fmt.Errorf("node %d at %s %w: %s", node, address, ErrUnreachable, err.Error())
+		return a, fmt.Errorf("node %d at %s %w: %s", node, to.Address, ErrUnreachable, err.Error())
 	case resp.ErrorCode == kerr.InconsistentClusterID.Code:
-		return a, fmt.Errorf("node %d at %s %w: %s", node, address, ErrUnreachable, resp.ResponseData)
+		return a, fmt.Errorf("node %d at %s %w: %s", node, to.Address, ErrUnreachable, resp.ResponseData)
 	case resp.ErrorCode != 0:
 		return a, &peerError{kerr.TypedErrorForCode(resp.ErrorCode), string(resp.ResponseData)}
 	}

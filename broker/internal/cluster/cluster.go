@@ -13,6 +13,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"maps"
@@ -104,9 +105,11 @@ func New(ctx context.Context, config Config) (*Cluster, error) {
 	return c, nil
 }
 
-// Advertise says where clients and peers reach this broker.
-func (c *Cluster) Advertise(host string, port int32) {
-	c.change(func(self *Member) { self.Host, self.Port = host, port })
+// Advertise says where peers and clients reach this broker, and what it shows to a
+// peer that asks for a certificate.
+func (c *Cluster) Advertise(forPeers Endpoint, listeners map[string]Endpoint, certificate func() *tls.Certificate) {
+	c.client.Certificate = certificate
+	c.change(func(self *Member) { self.Endpoint, self.Listeners = forPeers, listeners })
 }
 
 // Alone reports whether the broker runs without etcd.

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/backoff"
 
 	"github.com/firnlog/firn/broker/internal/peer"
+	"github.com/firnlog/firn/internal/credential"
 )
 
 // etcdTime bounds one request to etcd.
@@ -134,13 +135,9 @@ func (e Etcd) password() (string, error) {
 	if e.User == "" {
 		return "", nil
 	}
-	text, err := os.ReadFile(e.PasswordFile)
-	if err != nil { // whose path may be the password itself
-		return "", fmt.Errorf("--etcd-password-file: the file cannot be read: %w", errors.Unwrap(err))
-	}
-	password := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
-	if password == "" {
-		return "", fmt.Errorf("--etcd-password-file: %s is empty", e.PasswordFile)
+	password, err := credential.ReadPassword(e.PasswordFile)
+	if err != nil {
+		return "", fmt.Errorf("--etcd-password-file: %w", err)
 	}
 	return password, nil
 }

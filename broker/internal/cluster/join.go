@@ -89,6 +89,7 @@ func (c *Cluster) identify(ctx context.Context, directory uid.ID) (uid.ID, error
 	}
 	defer topics.Close()
 	id := topics.Load().ClusterID
+	c.client.Secret = topics.Load().Secret[:]
 	if !expected.IsZero() && expected != id {
 		return id, fmt.Errorf("%s serves cluster %s, but %s holds cluster %s; %s", c.registry, expected, c.bucket, id, advice)
 	}
@@ -140,7 +141,7 @@ func (c *Cluster) thrives(ctx context.Context, m *Member) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, knockTime)
 	defer cancel()
-	_, err := vetMethod.askAt(ctx, c, m.Node, m.Address(), vetting{})
+	_, err := vetMethod.askAt(ctx, c, m.Node, m.target(), vetting{})
 	return err == nil
 }
 
@@ -170,7 +171,7 @@ func (c *Cluster) findStrangers(ctx context.Context, roster catalog.Roster) erro
 			asking.Go(func() error {
 				ctx, cancel := context.WithTimeout(ctx, vetTime)
 				defer cancel()
-				switch _, err := vetMethod.askAt(ctx, c, node, b.Address, vetting{}); {
+				switch _, err := vetMethod.askAt(ctx, c, node, peer.Target{Address: b.Address, TLS: c.self.TLS}, vetting{}); {
 				case err != nil:
 					return nil
 				case node == c.Node():
@@ -203,7 +204,7 @@ func (c *Cluster) meetPeers(ctx context.Context) error {
 				continue
 			}
 			asking, cancel := context.WithTimeout(ctx, 2*vetTime)
-			_, err := vetMethod.askAt(asking, c, m.Node, m.Address(), q)
+			_, err := vetMethod.askAt(asking, c, m.Node, m.target(), q)
 			if cancel(); errors.Is(err, ErrUnreachable) {
 				return false, fmt.Errorf("%w; every broker must reach the others at their --advertise", err)
 			} else if err != nil {
@@ -222,7 +223,7 @@ func (c *Cluster) CheckAddress(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*vetTime)
 	defer cancel()
-	if _, err := vetMethod.askAt(ctx, c, c.Node(), c.View().Member(c.Node()).Address(), vetting{}); err != nil {
+	if _, err := vetMethod.askAt(ctx, c, c.Node(), c.View().Member(c.Node()).target(), vetting{}); err != nil {
 		return fmt.Errorf("the advertised address leads to another server: %w; give an --advertise that leads to this broker", err)
 	}
 	return nil

@@ -34,7 +34,7 @@ func TestALeaseIsEndedEarlyOnlyIfItIsOverdueAndItsPortIsClosed(t *testing.T) {
 			t.Fatal(err)
 		}
 		port := netip.MustParseAddrPort(address).Port()
-		c.others = View{{Node: 2, Host: "127.0.0.1", Port: int32(port), Phase: phase, lease: lease, since: since}}
+		c.others = View{{Node: 2, Endpoint: Endpoint{Host: "127.0.0.1", Port: int32(port)}, Phase: phase, lease: lease, since: since}}
 		c.rebuild()
 		logged.Reset()
 		_, _ = c.endDeadLeases(t.Context())

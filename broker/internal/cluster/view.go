@@ -8,6 +8,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/firnlog/firn/broker/internal/peer"
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/uid"
 )
@@ -26,10 +27,11 @@ const (
 
 // A Member is what a broker says of itself in etcd, under its lease.
 type Member struct {
-	Node int32  `json:"node"`
-	Host string `json:"host"`
-	Port int32  `json:"port"`
-	Rack string `json:"rack,omitempty"`
+	Node int32 `json:"node"`
+	// Endpoint is for its peers, and Listeners for each listener's clients.
+	Endpoint
+	Listeners map[string]Endpoint `json:"listeners"`
+	Rack      string              `json:"rack,omitempty"`
 	// Run tells a broker's own key from that of another with the same node id.
 	Run   uid.ID `json:"run"`
 	Phase Phase  `json:"phase"`
@@ -54,8 +56,17 @@ type Member struct {
 	since int64 // etcd's revision when its key was created
 }
 
-// Address returns where clients and peers reach it.
-func (m *Member) Address() string { return net.JoinHostPort(m.Host, strconv.Itoa(int(m.Port))) }
+// An Endpoint is where one of a broker's listeners is reached.
+type Endpoint struct {
+	Host string `json:"host"`
+	Port int32  `json:"port"`
+	TLS  bool   `json:"tls,omitempty"`
+}
+
+// Address returns its HOST:PORT.
+func (e Endpoint) Address() string { return net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port))) }
+
+func (e Endpoint) target() peer.Target { return peer.Target{Address: e.Address(), TLS: e.TLS} }
 
 // fit reports whether it may be given partitions.
 func (m *Member) fit() bool { return m.Phase == Serving && !m.Ailing }
@@ -79,6 +90,17 @@ func (v View) Member(node int32) *Member {
 		return v[i]
 	}
 	return nil
+}
+
+// At returns the members that have a listener, each with that one's endpoint.
+func (v View) At(listener string) (reached View) {
+	for _, m := range v {
+		if e, ok := m.Listeners[listener]; ok {
+			seen := *m
+			seen.Endpoint, reached = e, append(reached, &seen)
+		}
+	}
+	return reached
 }
 
 // Brokers returns the members that serve Kafka requests.

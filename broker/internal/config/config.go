@@ -2,7 +2,7 @@
 //
 // A Kafka server.properties is accepted as it is: what means nothing here is
 // named in one warning. But a name that nobody knows is an error, and so is
-// any security that is switched on, since Firn would serve without it.
+// any security that Firn would have to serve without.
 //
 // To honour another setting, give Settings a field and the table a row.
 package config
@@ -11,11 +11,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/group"
 	"github.com/firnlog/firn/broker/internal/txn"
@@ -29,8 +31,18 @@ const defaultFactor, clusterFactor = "default.replication.factor", 3
 // Settings are a broker's effective settings.
 type Settings struct {
 	// These are empty, and NodeID is -1, unless they were set.
-	DataDir, Listen, Advertise, Admin, Bucket, S3Endpoint, Rack string
-	NodeID                                                      int32
+	DataDir, Admin, Bucket, S3Endpoint, Rack string
+	NodeID                                   int32
+
+	// Listeners has at least one, and first the one that flags stand for.
+	Listeners []*Listener
+	// Other brokers connect to PeerListener, and the admin port is protected as AdminListener is.
+	PeerListener, AdminListener *Listener
+	Auth                        auth.Config
+	LoginTimeout                time.Duration
+
+	Encryption, KMSKeyID string
+	BucketKey            bool
 
 	Etcd                            cluster.Etcd
 	SessionTimeout, JournalInterval time.Duration
@@ -43,6 +55,9 @@ type Settings struct {
 
 	SocketRequestMaxBytes, FetchMaxBytes, MaxConnections int
 	ConnectionsMaxIdle                                   time.Duration // 0: no limit
+	MaxConnectionsPerIP                                  int
+	MaxConnectionsOverrides                              map[netip.Addr]int
+	RequestMemoryBytes                                   int64
 	FetchSessions                                        int
 
 	Groups              group.Config
@@ -71,9 +86,6 @@ func Parse(values map[string]string) (s *Settings, warnings []string, err error)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := checkSecurity(values); err != nil {
-		return nil, nil, err
-	}
 	s = &Settings{NodeID: -1, given: map[string]setting.Value{}}
 	for _, row := range table {
 		if err := s.apply(row, values); err != nil {
@@ -92,11 +104,17 @@ func Parse(values map[string]string) (s *Settings, warnings []string, err error)
 	if g := s.Groups; g.MinSessionMs > g.MaxSessionMs {
 		return nil, nil, fmt.Errorf("group.min.session.timeout.ms is %d, above group.max.session.timeout.ms of %d, so no consumer could join a group", g.MinSessionMs, g.MaxSessionMs)
 	}
-	spare, err := s.chooseListener()
+	if err := s.readListeners(); err != nil {
+		return nil, nil, err
+	}
+	unused, err := s.readSecurity(values)
+	if err == nil {
+		err = s.chooseListeners()
+	}
 	if err != nil {
 		return nil, nil, err
 	}
-	if ignored = slices.Concat(ignored, spare, s.spareDirs()); len(ignored) > 0 {
+	if ignored = slices.Concat(ignored, unused, s.spareDirs()); len(ignored) > 0 {
 		warnings = []string{"these Kafka settings have no effect in Firn: " + strings.Join(ignored, ", ")}
 	}
 	return s, warnings, nil
@@ -139,11 +157,11 @@ func checkNames(values map[string]string) (ignored []string, err error) {
 	var unknown []string
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		switch hasEffect, known := effective[name]; {
-		case hasEffect:
+		case hasEffect, strings.HasPrefix(name, listenerPrefix): // readSecurity judges those
 		case known || belongsToPlugin(name):
 			ignored = append(ignored, name)
 		default:
-			unknown = append(unknown, fmt.Sprintf("unknown setting %q: %s", name, suggest(name, effective)))
+			unknown = append(unknown, fmt.Sprintf("unknown setting %s: %s", quoteName(name), suggest(name, effective)))
 		}
 	}
 	if unknown != nil {

@@ -1,12 +1,14 @@
 package config
 
 import (
+	"net/netip"
 	"os"
 	"reflect"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/broker/internal/group"
 	"github.com/firnlog/firn/broker/internal/txn"
@@ -44,6 +46,7 @@ func refuses(t *testing.T, cases map[string]string) {
 func hasFields(t *testing.T, got *Settings, want Settings) {
 	t.Helper()
 	want.given, want.TopicDefaults = got.given, got.TopicDefaults
+	want.PeerListener, want.AdminListener = want.Listeners[0], want.Listeners[0]
 	if !reflect.DeepEqual(*got, want) {
 		t.Errorf("got  %+v\nwant %+v", *got, want)
 	}
@@ -52,6 +55,8 @@ func hasFields(t *testing.T, got *Settings, want Settings) {
 func TestTheDefaults(t *testing.T) {
 	s, warning := parse(t, "")
 	hasFields(t, s, Settings{
+		Listeners: []*Listener{{Name: "PLAINTEXT"}}, Auth: auth.Config{Superuser: "admin", FailureDelay: 100 * time.Millisecond}, LoginTimeout: 10 * time.Second,
+		MaxConnectionsPerIP: 1<<31 - 1, RequestMemoryBytes: 256 << 20,
 		NodeID: -1, NumPartitions: 1, DefaultReplicationFactor: 1, AutoCreateTopics: true, DeleteTopics: true,
 		SocketRequestMaxBytes: 100 << 20, FetchMaxBytes: 55 << 20, MaxConnections: 1<<31 - 1, ConnectionsMaxIdle: 10 * time.Minute,
 		UploadMaxLag: 15 * time.Minute, ProducerExpiry: 24 * time.Hour, ObjectBytes: 64 << 20, CacheBytes: 256 << 20, CompactionMemoryBytes: 128 << 20,
@@ -80,14 +85,19 @@ func TestEachSettingReachesItsField(t *testing.T) {
 		transaction.max.timeout.ms=31 transactional.id.expiration.ms=32 transaction.abort.timed.out.transaction.cleanup.interval.ms=33
 		transaction.state.log.num.partitions=34 transaction.state.log.segment.bytes=35
 		etcd.endpoints=a:1,b:2 etcd.prefix=/p etcd.ca.file=ca etcd.cert.file=cert etcd.key.file=key etcd.user=u etcd.password.file=pw
-		broker.session.timeout.ms=36000 journal.interval.ms=37 journal.max.bytes=38MiB`)
+		broker.session.timeout.ms=36000 journal.interval.ms=37 journal.max.bytes=38MiB
+		max.connections.per.ip=39 max.connections.per.ip.overrides=10.0.0.1:40,[::1]:41 queued.max.request.bytes=42
+		connection.authentication.timeout.ms=43 connection.failed.authentication.delay.ms=44 s3.sse=aws:kms s3.sse.kms.key.id=k s3.sse.bucket.key=true`)
 	hasFields(t, s, Settings{
+		MaxConnectionsPerIP: 39, MaxConnectionsOverrides: map[netip.Addr]int{netip.MustParseAddr("10.0.0.1"): 40, netip.IPv6Loopback(): 41}, RequestMemoryBytes: 42,
+		LoginTimeout: 43 * time.Millisecond, Auth: auth.Config{Superuser: "admin", FailureDelay: 44 * time.Millisecond}, Encryption: "aws:kms", KMSKeyID: "k", BucketKey: true,
+		Listeners:      []*Listener{{Name: "PLAINTEXT", Listen: "127.0.0.1:1", Advertise: "[::1]:2"}},
 		Etcd:           cluster.Etcd{Endpoints: []string{"a:1", "b:2"}, Prefix: "/p", CAFile: "ca", CertFile: "cert", KeyFile: "key", User: "u", PasswordFile: "pw"},
 		SessionTimeout: 36 * time.Second, JournalInterval: 37 * time.Millisecond, JournalBytes: 38 << 20,
 		Transactions: txn.Config{MaxTimeoutMs: 31, ExpiryMs: 32, GraceMs: 33}, TransactionPartitions: 34, TransactionSegmentBytes: 35,
 		Groups:        group.Config{InitialDelayMs: 21, MinSessionMs: 22, MaxSessionMs: 23, MaxSize: 24, MaxMetadataBytes: 25, RetentionMs: 26 * 60_000, RetentionCheckMs: 27},
 		FetchSessions: 20, OffsetsTimeout: 28 * time.Millisecond, OffsetsPartitions: 29, OffsetsSegmentBytes: 30,
-		DataDir: "/data", Listen: "127.0.0.1:1", Advertise: "[::1]:2", Admin: "127.0.0.1:3", Bucket: "s3://b/p", S3Endpoint: "http://127.0.0.1:4", Rack: "r",
+		DataDir: "/data", Admin: "127.0.0.1:3", Bucket: "s3://b/p", S3Endpoint: "http://127.0.0.1:4", Rack: "r",
 		NumPartitions: 5, DefaultReplicationFactor: 6, SocketRequestMaxBytes: 7, FetchMaxBytes: 8000, MaxConnections: 9,
 		ConnectionsMaxIdle: 10 * time.Millisecond, UploadMaxLag: 11 * time.Millisecond, ProducerExpiry: 12 * time.Millisecond,
 		ObjectBytes: 13 << 10, CacheBytes: 14, CompactionMemoryBytes: 15 << 20, LocalDiskBytes: 16e9, CleanerBytesPerSecond: 17.5, CleanerThreads: 18,
@@ -111,7 +121,7 @@ func TestAKRaftNodesSettingsStartWithOneWarning(t *testing.T) {
 		listener.security.protocol.map=CONTROLLER:SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
 		listener.name.controller.ssl.keystore.password=hunter2 sasl.enabled.mechanisms=PLAIN authorizer.class.name=
 		num.io.threads=8 offsets.topic.replication.factor=1 min.insync.replicas=2 log.dirs=/a,/b log.retention.hours=168`)
-	if s.Listen != ":9092" || s.Advertise != "localhost:9092" || s.NodeID != 7 || s.DataDir != "/a" {
+	if l := s.Listeners[0]; len(s.Listeners) != 1 || l.Listen != ":9092" || l.Advertise != "localhost:9092" || s.NodeID != 7 || s.DataDir != "/a" {
 		t.Errorf("got %+v", s)
 	}
 	for text, want := range map[string]bool{"process.roles": true, "num.io.threads": true, "min.insync.replicas": true, "/b": true, "hunter2": false, "log.retention.hours": false} {
@@ -127,12 +137,13 @@ func TestAZooKeeperBrokersSettingsStart(t *testing.T) {
 	}
 }
 
-func TestOfSeveralListenersTheClientsIsServed(t *testing.T) {
+func TestOfSeveralListenersTheClientsIsFirst(t *testing.T) {
 	s, warning := parse(t, `listeners=QUORUM://:1,internal://:2,external://:3 advertised.listeners=INTERNAL://in:2,EXTERNAL://:4
 		controller.listener.names=QUORUM inter.broker.listener.name=INTERNAL listener.security.protocol.map=INTERNAL:PLAINTEXT,EXTERNAL:plaintext`)
 	host, _ := os.Hostname()
-	if s.Listen != ":3" || s.Advertise != host+":4" || !strings.Contains(warning, "listener INTERNAL") {
-		t.Errorf("listens on %s as %s; warning %q", s.Listen, s.Advertise, warning)
+	want := []*Listener{{Name: "EXTERNAL", Listen: ":3", Advertise: host + ":4"}, {Name: "INTERNAL", Listen: ":2", Advertise: "in:2"}}
+	if !reflect.DeepEqual(s.Listeners, want) || s.PeerListener != s.Listeners[1] || warning != "" {
+		t.Errorf("the listeners are %+v and %+v; warning %q", s.Listeners[0], s.PeerListener, warning)
 	}
 }
 
@@ -157,27 +168,9 @@ func TestMistakesAreRefusedWithTheirCure(t *testing.T) {
 	})
 }
 
-func TestSecurityThatIsSwitchedOnIsAnError(t *testing.T) {
-	refuses(t, map[string]string{
-		"listeners=SSL://:9093":                                                    "no TLS",
-		"listeners=PLAINTEXT://:9092,sasl_plaintext://:9093":                       "uses SASL_PLAINTEXT",
-		"listeners=PLAINTEXT://:9092 listener.security.protocol.map=PLAINTEXT:SSL": "uses SSL",
-		"advertised.listeners=SASL_SSL://a:1":                                      "uses SASL_SSL",
-		"listeners=PLAINTEXT://:9092 authorizer.class.name=example.Authorizer":     "no authorizer",
-		"listeners=PLAINTEXT://:9092 security.inter.broker.protocol=SSL":           "no TLS",
-		"listener.security.protocol.map=PLAINTEXT:SSL":                             "uses SSL",
-		"ssl.client.auth=required":                                                 "no TLS",
-		"ssl.keystore.key=hunter2":                                                 "no TLS",
-		"sasl.enabled.mechanisms=PLAIN":                                            "no SASL",
-		"listener.name.plaintext.plain.sasl.jaas.config=hunter2":                   "no SASL",
-		"allow.everyone.if.no.acl.found=false":                                     "no authorizer",
-	})
-	parse(t, "ssl.client.auth=none security.inter.broker.protocol=plaintext ssl.protocol=TLSv1.3")
-}
-
 func TestDescribeShowsWhatIsInForce(t *testing.T) {
 	s, _ := parse(t, "num.partitions=3 listeners=PLAINTEXT://:1 ssl.key.password=hunter2")
-	s.Listen, s.NodeID = "127.0.0.1:2", 5 // as flags do
+	s.Listeners[0].Listen, s.NodeID = "127.0.0.1:2", 5 // as flags do
 	described := map[string]topicconfig.Entry{}
 	for _, e := range s.Describe() {
 		if _, twice := described[e.Name]; twice || e.Value == "hunter2" {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/firnlog/firn/internal/setting"
 	"github.com/firnlog/firn/internal/topicconfig"
 )
 
@@ -23,6 +24,9 @@ func (s *Settings) Describe() []topicconfig.Entry {
 		if len(e.Synonyms) > 0 {
 			e.Value, e.Source, e.Null = e.Synonyms[0].Value, e.Synonyms[0].Source, false
 		}
+		if IsSecret(row.name) {
+			e.Value, e.Null, e.Synonyms, e.Type = "", true, nil, setting.TypePassword
+		}
 		entries = append(entries, e)
 	}
 	slices.SortFunc(entries, func(a, b topicconfig.Entry) int { return strings.Compare(a.Name, b.Name) })
@@ -32,11 +36,16 @@ func (s *Settings) Describe() []topicconfig.Entry {
 // inForce reads back the fields that a flag may have changed since Parse.
 func (s *Settings) inForce() map[string]string {
 	values := map[string]string{"log.dirs": s.DataDir, "admin.address": s.Admin, "bucket": s.Bucket, "s3.endpoint": s.S3Endpoint}
-	for name, address := range map[string]string{"listeners": s.Listen, "advertised.listeners": s.Advertise} {
-		if address != "" {
-			values[name] = plaintext + "://" + address
+	var listeners, advertised []string
+	for _, l := range s.Listeners {
+		if l.Listen != "" {
+			listeners = append(listeners, l.Name+"://"+l.Listen)
+		}
+		if l.Advertise != "" {
+			advertised = append(advertised, l.Name+"://"+l.Advertise)
 		}
 	}
+	values["listeners"], values["advertised.listeners"] = strings.Join(listeners, ","), strings.Join(advertised, ",")
 	if s.NodeID >= 0 {
 		values["node.id"] = strconv.Itoa(int(s.NodeID))
 		values["broker.id"] = values["node.id"]

@@ -3,7 +3,9 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -13,18 +15,16 @@ func TestTheManualHasTheTables(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := "\n| Setting | Default | Meaning |\n|---|---|---|\n"
-	for _, row := range table {
-		want += fmt.Sprintf("| `%s` | %s | %s |\n", row.name, cmp.Or(row.fallback, "unset"), row.doc)
+	for _, table := range [][]row{generalTable, securityTable} {
+		want := "\n| Setting | Default | Meaning |\n|---|---|---|\n"
+		for _, row := range table {
+			want += fmt.Sprintf("| `%s` | %s | %s |\n", row.name, cmp.Or(row.fallback, "unset"), row.doc)
+		}
+		if !strings.Contains(string(page), want+"\n") {
+			t.Errorf("docs/configuration.md should have:\n%s", want)
+		}
 	}
-	if !strings.Contains(string(page), want+"\n") {
-		t.Errorf("docs/configuration.md should have:\n%s", want)
-	}
-	names := append([]string{}, pluginPrefixes...)
-	for _, g := range guards {
-		names = append(names, g.name)
-	}
-	for _, name := range names {
+	for _, name := range slices.AppendSeq(slices.Clone(pluginPrefixes), maps.Keys(plugins)) {
 		if !strings.Contains(string(page), "`"+name+"`") {
 			t.Errorf("docs/configuration.md does not mention %s", name)
 		}

@@ -2,8 +2,10 @@ package config
 
 import (
 	_ "embed"
+	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/firnlog/firn/internal/setting"
@@ -28,9 +30,9 @@ func knownNames() map[string]bool {
 	return names
 }
 
-// Under these prefixes, listeners, plug-ins and distributions choose their own names.
+// Under these prefixes, plug-ins and distributions choose their own names.
 var pluginPrefixes = []string{
-	"listener.name.", "config.providers.", "rsm.config.", "rlmm.config.", "remote.log.metadata.",
+	"config.providers.", "rsm.config.", "rlmm.config.", "remote.log.metadata.",
 	"kafka.", "confluent.", "cruise.control.", "strimzi.",
 }
 
@@ -44,4 +46,13 @@ func suggest(name string, known map[string]bool) string {
 		return "that is a topic config; a broker takes " + own
 	}
 	return "the nearest is " + setting.Nearest(name, slices.Sorted(maps.Keys(known)))
+}
+
+// quoteName hides what has no dot, and so is likelier a stray line of a key or a
+// password than a setting.
+func quoteName(name string) string {
+	if !strings.Contains(name, ".") {
+		return fmt.Sprintf("%.4q (%d characters)", name, len(name))
+	}
+	return strconv.Quote(name)
 }

@@ -1,51 +1,204 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/firnlog/firn/broker/internal/auth"
+	"github.com/firnlog/firn/internal/credential"
+	"github.com/firnlog/firn/internal/setting"
 )
 
-// A guard is a setting that asks for security, unless it is empty or off.
-type guard struct {
-	name, off, feature string
-	// dormant marks what Kafka applies only to a TLS or SASL listener. Beside
-	// listeners that are spelt out as plaintext it is a leftover; without
-	// them, whoever set it expects it to protect the broker.
-	dormant bool
+const listenerPrefix = "listener.name."
+
+// Both of Kafka's own authorizers have the ACLs that Firn has.
+var authorizers = []string{"org.apache.kafka.metadata.authorizer.StandardAuthorizer", "kafka.security.authorizer.AclAuthorizer"}
+
+// plugins name Java classes that would decide who gets in, or what they may do. Each
+// has the end of the name of Kafka's own class, if there is one.
+var plugins = map[string]string{
+	"principal.builder.class":            ".DefaultKafkaPrincipalBuilder",
+	"sasl.server.callback.handler.class": "",
+	"ssl.engine.factory.class":           ".DefaultSslEngineFactory",
+	"security.providers":                 "",
+	"create.topic.policy.class.name":     "",
+	"alter.config.policy.class.name":     "",
 }
 
-var guards = []guard{
-	{name: "authorizer.class.name", feature: "authorizer"},
-	{name: "security.inter.broker.protocol", off: plaintext, feature: "TLS or SASL"},
-	{name: "security.protocol", off: plaintext, feature: "TLS or SASL"},
-	{name: "allow.everyone.if.no.acl.found", off: "true", feature: "authorizer", dormant: true},
-	{name: "super.users", feature: "authorizer", dormant: true},
-	{name: "ssl.client.auth", off: "none", feature: "TLS", dormant: true},
-	{name: "ssl.keystore.location", feature: "TLS", dormant: true},
-	{name: "ssl.keystore.key", feature: "TLS", dormant: true},
-	{name: "sasl.enabled.mechanisms", feature: "SASL", dormant: true},
-	{name: "sasl.jaas.config", feature: "SASL", dormant: true},
+// IsSecret reports whether a setting's value must not be shown.
+func IsSecret(name string) bool {
+	return slices.ContainsFunc([]string{"password", "passphrase", "secret", "sasl.jaas.config", "ssl.keystore.key", "secret.key", "master.key"},
+		func(end string) bool { return strings.HasSuffix(name, end) })
 }
 
-// checkSecurity refuses settings that would leave the broker less protected
-// than they say. The listeners' own protocols are checked as they are read.
-func checkSecurity(values map[string]string) error {
-	hasListeners := strings.TrimSpace(values["listeners"]) != ""
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		text := strings.TrimSpace(values[name])
-		for _, g := range guards {
-			// The suffix finds listener.name.NAME.ssl.client.auth and the like.
-			applies := name == g.name || strings.HasPrefix(name, "listener.name.") && strings.HasSuffix(name, "."+g.name)
-			if applies && text != "" && !strings.EqualFold(text, g.off) && (!g.dormant || !hasListeners) {
-				return unsupported(name+" is set", g.feature)
-			}
+// A security reads the settings that protect the broker, and notes which it has used.
+type security struct {
+	values map[string]string
+	used   map[string]bool
+}
+
+// get returns the value of the first of names that is set, and that name, or else the last.
+func (x *security) get(names ...string) (text, name string) {
+	for _, name := range names {
+		x.used[name] = true
+	}
+	for _, name = range names {
+		if text, ok := x.values[name]; ok {
+			return strings.TrimSpace(text), name
 		}
+	}
+	return "", name
+}
+
+// readSecurity gives each listener its protection, and returns the security
+// settings that apply to none.
+func (s *Settings) readSecurity(values map[string]string) (unused []string, err error) {
+	x := &security{values, map[string]bool{}}
+	for _, l := range s.Listeners {
+		if err := s.protect(l, x); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.readAccess(x); err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if x.used[name] {
+			continue
+		}
+		if err := s.checkUnused(name, strings.TrimSpace(values[name])); err != nil {
+			return nil, err
+		}
+		if strings.HasPrefix(name, listenerPrefix) || slices.ContainsFunc(securityTable, func(r row) bool { return r.name == name }) {
+			unused = append(unused, name)
+		}
+	}
+	return unused, nil
+}
+
+func (s *Settings) protect(l *Listener, x *security) (err error) {
+	protocol, _ := s.protocol(l.Name)
+	if !slices.Contains([]string{plaintext, "SSL", "SASL_PLAINTEXT", "SASL_SSL"}, protocol) {
+		return fmt.Errorf("the listener %s has no known protocol; add %[1]s:PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL to listener.security.protocol.map", l.Name)
+	}
+	own := scope{x, listenerPrefix + strings.ToLower(l.Name) + "."}
+	if strings.HasPrefix(protocol, "SASL_") {
+		l.SASL, err = own.sasl()
+	}
+	if err == nil && strings.HasSuffix(protocol, "SSL") {
+		l.TLS, err = own.tls(l.SASL != nil)
+	}
+	if err != nil {
+		return fmt.Errorf("the listener %s uses %s: %w", l.Name, protocol, err)
 	}
 	return nil
 }
 
-func unsupported(what, feature string) error {
-	return fmt.Errorf("%s, but Firn has no %s and would serve anyone who can connect; remove it only if the network is trusted", what, feature)
+func (s *Settings) readAccess(x *security) (err error) {
+	a := &s.Auth
+	if class, name := x.get("authorizer.class.name"); class != "" {
+		if !slices.Contains(authorizers, class) {
+			return fmt.Errorf("%s is %q, and Firn runs no Java; for Kafka's ACLs, use %s", name, class, authorizers[0])
+		}
+		_, unlisted := x.get("allow.everyone.if.no.acl.found")
+		a.Enforce, a.AllowUnlisted = true, s.given[unlisted].Bool
+		supers, _ := x.get("super.users")
+		for principal := range strings.SplitSeq(supers, ";") {
+			if principal = strings.TrimSpace(principal); strings.HasPrefix(principal, "User:") && !strings.Contains(principal, ",User:") {
+				a.SuperUsers = append(a.SuperUsers, principal)
+			} else if principal != "" {
+				return fmt.Errorf("super.users has %q; write User:NAME, with semicolons between", principal)
+			}
+		}
+	}
+	if !slices.ContainsFunc(s.Listeners, func(l *Listener) bool { return l.SASL != nil }) {
+		return nil
+	}
+	x.get("superuser.name")
+	a.SuperuserPassword, _ = x.get("superuser.password")
+	path, name := x.get("superuser.password.file")
+	switch {
+	case path != "" && a.SuperuserPassword != "":
+		return errors.New("the superuser has both a password and a password file; give one")
+	case path != "":
+		if a.SuperuserPassword, err = credential.ReadPassword(path); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	if a.Superuser == "" || "User:"+a.Superuser == auth.Anonymous {
+		return fmt.Errorf("superuser.name cannot be %q", a.Superuser)
+	}
+	return nil
+}
+
+// checkUnused refuses a setting whose loss would leave the broker less protected
+// than its operator thinks.
+func (s *Settings) checkUnused(name, text string) error {
+	base := name
+	if strings.HasPrefix(name, listenerPrefix) {
+		var served bool
+		var err error
+		if base, served, err = s.unprefixed(name); err != nil || !served {
+			return err
+		}
+	}
+	if own, isPlugin := plugins[base]; isPlugin && text != "" && (own == "" || !strings.HasSuffix(text, own)) {
+		return fmt.Errorf("%s is set, and Firn runs no Java, so it would serve without that; remove the setting if you can do without", name)
+	}
+	// Beside listeners that are spelt out, these are leftovers that Kafka passes over
+	// too. Without any, whoever set them expects them to protect the broker.
+	leftover := len(s.given["listeners"].List) > 0
+	hasTLS := slices.ContainsFunc(s.Listeners, func(l *Listener) bool { return l.TLS != nil })
+	switch off, need := needs(base); {
+	case need == "" || text == "" || strings.EqualFold(text, off):
+		return nil
+	case name == "ssl.client.auth" && hasTLS:
+		return errors.New("ssl.client.auth does not apply to a listener with SASL; write listener.name.NAME.ssl.client.auth")
+	case !leftover || strings.HasPrefix(base, "superuser."):
+		return fmt.Errorf("%s is set, and protects nothing without %s; add that, or remove the setting", name, need)
+	}
+	return nil
+}
+
+// needs returns what a setting has no effect without, and its value that asks for nothing.
+func needs(name string) (off, need string) {
+	switch name {
+	case "allow.everyone.if.no.acl.found":
+		return "true", "authorizer.class.name"
+	case "super.users":
+		return "", "authorizer.class.name"
+	case "ssl.client.auth", "ssl.keystore.location", "ssl.keystore.key", "ssl.key.location":
+		return "none", "an SSL or SASL_SSL listener in listeners"
+	case "sasl.enabled.mechanisms", "sasl.jaas.config", "superuser.password", "superuser.password.file":
+		return "", "a SASL_SSL or SASL_PLAINTEXT listener in listeners"
+	}
+	return "", ""
+}
+
+// unprefixed returns the setting that listener.name.NAME.[MECHANISM.]SETTING is a
+// form of, and whether that listener is served.
+func (s *Settings) unprefixed(name string) (base string, served bool, err error) {
+	listener, base, _ := strings.Cut(strings.TrimPrefix(name, listenerPrefix), ".")
+	upper := strings.ToUpper(listener)
+	_, mapped := s.protocol(upper)
+	switch {
+	case s.listener(listener) == nil && (mapped || s.isController(upper)):
+		return base, false, nil
+	case s.listener(listener) == nil:
+		return "", false, fmt.Errorf("%s is for the listener %s, which is not in listeners", quoteName(name), upper)
+	case listener != strings.ToLower(listener):
+		return "", false, fmt.Errorf("%s would have no effect; write the listener's name in small letters there", quoteName(name))
+	}
+	known := knownNames()
+	mechanism, rest, _ := strings.Cut(base, ".")
+	if slices.Contains([]string{"plain", "scram-sha-256", "scram-sha-512", "gssapi", "oauthbearer"}, mechanism) {
+		base = rest
+	}
+	if _, ok := known[base]; !ok {
+		return "", false, fmt.Errorf("unknown setting %s: the nearest ending is %s", quoteName(name), setting.Nearest(base, slices.Sorted(maps.Keys(known))))
+	}
+	return base, true, nil
 }

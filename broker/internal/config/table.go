@@ -1,7 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/firnlog/firn/internal/catalog"
@@ -14,7 +16,7 @@ type row struct {
 	kind     setting.Kind
 	fallback string // "": unset
 	doc      string
-	set      func(*Settings, setting.Value) // nil: chooseListener reads it
+	set      func(*Settings, setting.Value) // nil: readListeners or readSecurity reads it
 }
 
 const (
@@ -24,22 +26,33 @@ const (
 
 // table is applied in order, so of two names for one field the later wins.
 // The defaults of topics are in package topicconfig.
-var table = []row{
+var table = slices.Concat(generalTable, securityTable)
+
+var generalTable = []row{
 	{
 		"listeners", setting.List, "",
-		"Where to serve Kafka clients, as PLAINTEXT://HOST:PORT. The flag is --listen.", nil,
+		"Where to serve Kafka clients, each as NAME://HOST:PORT. The flag --listen moves the first.", nil,
 	}, {
 		"advertised.listeners", setting.List, "",
-		"The address that clients are told to use. The flag is --advertise.", nil,
+		"The address that each listener's clients are told to use. The flag --advertise sets the first.", nil,
 	}, {
 		"listener.security.protocol.map", setting.List, "",
-		"The protocol of each listener's name, as NAME:PLAINTEXT.", nil,
+		"The protocol of each listener that is not named for one, as NAME:PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.", nil,
 	}, {
 		"controller.listener.names", setting.List, "",
 		"Listeners to ignore, besides one named CONTROLLER.", nil,
 	}, {
 		"inter.broker.listener.name", setting.String, "",
-		"A listener to pass over if there is another.", nil,
+		"The listener at which other brokers reach this one. It does not count as the first, if there is another.", nil,
+	}, {
+		"security.inter.broker.protocol", setting.String, "",
+		"Chooses that listener by its protocol. With neither setting, it is the first.", nil,
+	}, {
+		"security.protocol", setting.String, "",
+		"The same, if security.inter.broker.protocol is unset.", nil,
+	}, {
+		"admin.listener.name", setting.String, "",
+		"The listener whose TLS and authentication the admin port takes. Unset, it is the best protected.", nil,
 	}, {
 		"admin.address", setting.String, "",
 		"Where to serve the admin HTTP API, as HOST:PORT. The flag is --admin.",
@@ -58,6 +71,18 @@ var table = []row{
 		"s3.endpoint", setting.String, "",
 		"The URL of an S3 server other than AWS. The flag is --s3-endpoint.",
 		func(s *Settings, v setting.Value) { s.S3Endpoint = v.Text },
+	}, {
+		"s3.sse", setting.OneOf("", "AES256", "aws:kms"), "",
+		"How the store is to encrypt each object: AES256 for SSE-S3, or aws:kms for SSE-KMS.",
+		func(s *Settings, v setting.Value) { s.Encryption = v.Text },
+	}, {
+		"s3.sse.kms.key.id", setting.String, "",
+		"The key for aws:kms, if not the store's default.",
+		func(s *Settings, v setting.Value) { s.KMSKeyID = v.Text },
+	}, {
+		"s3.sse.bucket.key", setting.Bool, "false",
+		"Whether to ask for an S3 Bucket Key, which spares most calls to KMS.",
+		func(s *Settings, v setting.Value) { s.BucketKey = v.Bool },
 	}, {
 		"broker.id", setting.Int(-1), "",
 		"The older name of node.id.",
@@ -138,6 +163,26 @@ var table = []row{
 		"max.connections", setting.Int(1), "2147483647",
 		"The most Kafka connections that are open at once.",
 		func(s *Settings, v setting.Value) { s.MaxConnections = int(v.Int) },
+	}, {
+		"max.connections.per.ip", setting.Int(0), "2147483647",
+		"The most Kafka connections from one address.",
+		func(s *Settings, v setting.Value) { s.MaxConnectionsPerIP = int(v.Int) },
+	}, {
+		"max.connections.per.ip.overrides", addressLimits, "",
+		"Other limits for some addresses, as ADDRESS:COUNT.",
+		func(s *Settings, v setting.Value) { s.MaxConnectionsOverrides, _ = parseAddressLimits(v.List) },
+	}, {
+		"queued.max.request.bytes", setting.Long(-1), "268435456",
+		"The memory for all requests and responses in flight. -1 and 0 take the default.",
+		func(s *Settings, v setting.Value) { s.RequestMemoryBytes = cmp.Or(max(v.Int, 0), 256<<20) },
+	}, {
+		"connection.authentication.timeout.ms", setting.Int(1), "10000",
+		"How long a new connection may take over its TLS handshake and its login.",
+		func(s *Settings, v setting.Value) { s.LoginTimeout = duration(v) },
+	}, {
+		"connection.failed.authentication.delay.ms", setting.Int(0), "100",
+		"How long a failed login waits for its answer.",
+		func(s *Settings, v setting.Value) { s.Auth.FailureDelay = duration(v) },
 	}, {
 		"connections.max.idle.ms", setting.Long(-1), "600000",
 		"How long a silent connection stays open. -1 is for ever.",

@@ -1,6 +1,7 @@
-// Package peer carries one broker's questions to another. They travel over the
+// Package peer carries one broker's questions to another. They travel over a
 // Kafka port, as the payload of Envelope requests, so that a cluster needs no other
-// address than the one that clients use.
+// address than the one that clients use. Before the first, both sides prove that
+// they are of one cluster.
 //
 // A connection serves one request at a time, and most questions wait for the
 // bucket. So each question has a connection to itself, from a pool.
@@ -8,6 +9,7 @@ package peer
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -27,15 +29,28 @@ const (
 	maxIdle = 32
 	// maxAnswerBytes is enough to describe every partition.
 	maxAnswerBytes = 64 << 20
-	dialTime       = 3 * time.Second
+	// maxIntroductionBytes bounds an answer from one who has proved nothing.
+	maxIntroductionBytes = 1 << 10
+	dialTime             = 3 * time.Second
 )
 
 var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID("firn-peer"))
 
-// A Client is safe for concurrent use. Its zero value is ready.
+// A Target is where a broker listens.
+type Target struct {
+	Address string
+	TLS     bool
+}
+
+// A Client is safe for concurrent use, once its fields are set.
 type Client struct {
+	// Secret is the cluster's.
+	Secret []byte
+	// Certificate returns what to show a broker that asks for one.
+	Certificate func() *tls.Certificate
+
 	mu     sync.Mutex
-	pools  map[string]*pool
+	pools  map[Target]*pool
 	closed bool
 }
 
@@ -44,25 +59,24 @@ type pool struct {
 	idle []net.Conn
 }
 
-// Ask sends a payload to an address, and returns the response. The other side may
+// Ask sends a payload to a broker, and returns the response. The other side may
 // act on it more than once, and after an error too, at any later time.
-func (c *Client) Ask(ctx context.Context, address string, payload []byte) (*kmsg.EnvelopeResponse, error) {
-	p := c.pool(address)
+func (c *Client) Ask(ctx context.Context, to Target, payload []byte) (*kmsg.EnvelopeResponse, error) {
+	p := c.pool(to)
 	if err := p.open.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
 	defer p.open.Release(1)
-	request := formatter.AppendRequest(nil, &kmsg.EnvelopeRequest{RequestData: payload, ClientHostAddress: []byte{}}, 0)
 	for {
 		conn, reused := c.take(p), true
 		if conn == nil {
 			var err error
-			if conn, err = Dial(ctx, address); err != nil {
+			if conn, err = c.connect(ctx, to); err != nil {
 				return nil, err
 			}
 			reused = false
 		}
-		resp, err := exchange(ctx, conn, request)
+		resp, err := exchange(ctx, conn, payload, maxAnswerBytes)
 		if err == nil {
 			c.keep(p, conn)
 			return resp, nil
@@ -75,18 +89,40 @@ func (c *Client) Ask(ctx context.Context, address string, payload []byte) (*kmsg
 	}
 }
 
-// Dial connects to a broker.
+// connect returns a connection whose two sides know each other.
+func (c *Client) connect(ctx context.Context, to Target) (net.Conn, error) {
+	conn, err := Dial(ctx, to.Address)
+	if err != nil {
+		return nil, err
+	}
+	if to.TLS {
+		conn = tls.Client(conn, &tls.Config{
+			// The introduction is bound to this session, and proves more than a certificate
+			// would: that the other end is of this cluster, whatever names it has.
+			InsecureSkipVerify:   true,
+			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return c.Certificate(), nil },
+		})
+	}
+	if err := c.introduce(ctx, conn); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Dial connects to a port.
 func Dial(ctx context.Context, address string) (net.Conn, error) {
 	return (&net.Dialer{Timeout: dialTime}).DialContext(ctx, "tcp", address)
 }
 
-func exchange(ctx context.Context, conn net.Conn, request []byte) (resp *kmsg.EnvelopeResponse, err error) {
+func exchange(ctx context.Context, conn net.Conn, payload []byte, maxBytes uint32) (resp *kmsg.EnvelopeResponse, err error) {
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	defer func() {
 		if !stop() {
 			resp, err = nil, context.Cause(ctx)
 		}
 	}()
+	request := formatter.AppendRequest(nil, &kmsg.EnvelopeRequest{RequestData: payload, ClientHostAddress: []byte{}}, 0)
 	if _, err := conn.Write(request); err != nil {
 		return nil, err
 	}
@@ -101,7 +137,7 @@ func exchange(ctx context.Context, conn net.Conn, request []byte) (resp *kmsg.En
 		return nil, err
 	}
 	const counted = 5 // the header's bytes that Size includes
-	if header.Size < counted || header.Size > maxAnswerBytes || header.CorrelationID != 0 || header.Tags != 0 {
+	if header.Size < counted || header.Size > maxBytes || header.CorrelationID != 0 || header.Tags != 0 {
 		return nil, errors.New("it does not answer as a broker does")
 	}
 	body := make([]byte, header.Size-counted)
@@ -115,16 +151,16 @@ func exchange(ctx context.Context, conn net.Conn, request []byte) (resp *kmsg.En
 	return resp, nil
 }
 
-func (c *Client) pool(address string) *pool {
+func (c *Client) pool(to Target) *pool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.pools == nil {
-		c.pools = map[string]*pool{}
+		c.pools = map[Target]*pool{}
 	}
-	if c.pools[address] == nil {
-		c.pools[address] = &pool{open: semaphore.NewWeighted(maxOpen)}
+	if c.pools[to] == nil {
+		c.pools[to] = &pool{open: semaphore.NewWeighted(maxOpen)}
 	}
-	return c.pools[address]
+	return c.pools[to]
 }
 
 func (c *Client) take(p *pool) (conn net.Conn) {

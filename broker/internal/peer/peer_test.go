@@ -18,11 +18,13 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+var secret = []byte("of the cluster")
+
 // A server stands in for a broker.
 type server struct {
 	Client
 	t        *testing.T
-	address  string
+	address  Target
 	accepted atomic.Int32
 	closed   chan struct{} // has a value for each connection that has ended
 }
@@ -33,14 +35,14 @@ func serve(t *testing.T, reply func(payload string) (answer []byte, hangUp bool)
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &server{t: t, address: listener.Addr().String(), closed: make(chan struct{}, 2*maxOpen)}
+	s := &server{Client: Client{Secret: secret}, t: t, address: Target{Address: listener.Addr().String()}, closed: make(chan struct{}, 2*maxOpen)}
 	var running sync.WaitGroup
 	t.Cleanup(func() { s.Close(); _ = listener.Close(); running.Wait() })
 	running.Go(func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			s.accepted.Add(1)
 			running.Go(func() {
-				converse(conn, reply)
+				converse(conn, &Host{Secret: secret}, reply)
 				s.closed <- struct{}{}
 			})
 		}
@@ -48,7 +50,7 @@ func serve(t *testing.T, reply func(payload string) (answer []byte, hangUp bool)
 	return s
 }
 
-func converse(conn net.Conn, reply func(string) ([]byte, bool)) {
+func converse(conn net.Conn, host *Host, reply func(string) ([]byte, bool)) {
 	defer conn.Close()
 	const header = 11 + len("firn-peer") // of a request, with its client id
 	for size := uint32(0); binary.Read(conn, binary.BigEndian, &size) == nil; {
@@ -56,7 +58,15 @@ func converse(conn net.Conn, reply func(string) ([]byte, bool)) {
 		if _, err := io.ReadFull(conn, frame); err != nil || req.ReadFrom(frame[header:]) != nil {
 			return
 		}
-		answer, hangUp := reply(string(req.RequestData))
+		var answer []byte
+		var hangUp bool
+		if host.Known() {
+			answer, hangUp = reply(string(req.RequestData))
+		} else if proof, err := host.Meet(req.RequestData); err == nil {
+			answer = echo(string(proof))
+		} else {
+			return
+		}
 		if _, err := conn.Write(answer); err != nil || hangUp {
 			return
 		}

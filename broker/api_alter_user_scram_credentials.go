@@ -1,0 +1,92 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firnlog/firn/broker/internal/auth"
+	"github.com/firnlog/firn/broker/internal/wire"
+	"github.com/firnlog/firn/internal/catalog"
+)
+
+func (h *handlers) alterUserSCRAMCredentialsAPI() wire.API {
+	return wire.Handle(0, 0, h.alterUserSCRAMCredentials)
+}
+
+// A credentialChange sets a credential, or deletes it if it has no keys.
+type credentialChange struct {
+	catalog.Credential
+	err error
+}
+
+// alterUserSCRAMCredentials makes all of a user's changes or none.
+func (h *handlers) alterUserSCRAMCredentials(ctx context.Context, r *wire.Request, req *kmsg.AlterUserSCRAMCredentialsRequest) (wire.Reply, error) {
+	if err := checkNamed(len(req.Deletions)+len(req.Upsertions), "credentials"); err != nil {
+		return wire.Reply{}, err
+	}
+	denied, changes := h.authorize(r, auth.Alter, auth.Cluster), credentialChanges(req)
+	errs := map[string]error{}
+	for c, repeated := range distinct(changes, func(c credentialChange) [2]any { return [2]any{c.User, c.Mechanism} }) {
+		errs[c.User] = cmp.Or(denied, errs[c.User], h.checkChange(c, repeated))
+	}
+	valid := slices.DeleteFunc(slices.Clone(changes), func(c credentialChange) bool { return errs[c.User] != nil })
+	var failure error
+	if len(valid) > 0 {
+		failure = h.editAccess(ctx, func(a *catalog.Access) { applyCredentials(a, valid) })
+		h.audit(r, "changed users' credentials", failure, "first_user", valid[0].User, "count", len(valid))
+	}
+	resp := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
+	for c := range distinct(changes, func(c credentialChange) string { return c.User }) {
+		result := kmsg.AlterUserSCRAMCredentialsResponseResult{User: c.User}
+		result.ErrorCode, result.ErrorMessage = h.explain(r, cmp.Or(errs[c.User], failure))
+		resp.Results = append(resp.Results, result)
+	}
+	return wire.Reply{Body: resp}, nil
+}
+
+func credentialChanges(req *kmsg.AlterUserSCRAMCredentialsRequest) (changes []credentialChange) {
+	for _, d := range req.Deletions {
+		changes = append(changes, credentialChange{catalog.Credential{User: d.Name, Mechanism: d.Mechanism}, auth.CheckUser(d.Name, d.Mechanism)})
+	}
+	for _, u := range req.Upsertions {
+		c, err := auth.NewCredential(u.Name, u.Mechanism, u.SaltedPassword, u.Salt, u.Iterations)
+		c.User, c.Mechanism = u.Name, u.Mechanism
+		changes = append(changes, credentialChange{c, err})
+	}
+	return changes
+}
+
+func (h *handlers) checkChange(c credentialChange, repeated bool) error {
+	exists := slices.ContainsFunc(h.store.Catalog().Access.CredentialsOf(c.User), func(old catalog.Credential) bool { return old.Mechanism == c.Mechanism })
+	switch deletes := c.StoredKey == nil; {
+	case repeated:
+		return errRepeatedUser
+	case errors.Is(c.err, auth.ErrMechanism):
+		return refuse(kerr.UnsupportedSaslMechanism, "%v", c.err)
+	case c.err != nil:
+		return refuse(kerr.UnacceptableCredential, "%v", c.err)
+	case h.guard.IsSuperuser(c.User) && (!deletes || !exists):
+		return refuse(kerr.UnacceptableCredential, "this is the superuser, whose password is in the broker's settings")
+	case deletes && !exists:
+		return refuse(kerr.ResourceNotFound, "the user has no such credential")
+	}
+	return nil
+}
+
+func applyCredentials(a *catalog.Access, changes []credentialChange) {
+	replaced := map[[2]any]bool{}
+	for _, c := range changes {
+		replaced[[2]any{c.User, c.Mechanism}] = true
+	}
+	a.Credentials = slices.DeleteFunc(a.Credentials, func(c catalog.Credential) bool { return replaced[[2]any{c.User, c.Mechanism}] })
+	for _, c := range changes {
+		if c.StoredKey != nil {
+			a.Credentials = append(a.Credentials, c.Credential)
+		}
+	}
+}

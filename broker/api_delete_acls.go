@@ -1,0 +1,69 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firnlog/firn/broker/internal/auth"
+	"github.com/firnlog/firn/broker/internal/wire"
+	"github.com/firnlog/firn/internal/catalog"
+)
+
+func (h *handlers) deleteACLsAPI() wire.API { return wire.Handle(0, 3, h.deleteACLs) }
+
+// deleteACLs lists an ACL under the first filter that matches it, so that repeats
+// cannot inflate the answer.
+func (h *handlers) deleteACLs(ctx context.Context, r *wire.Request, req *kmsg.DeleteACLsRequest) (wire.Reply, error) {
+	if err := checkResources(len(req.Filters)); err != nil {
+		return wire.Reply{}, err
+	}
+	denied, errs, filters := h.authorizeACLs(r, auth.Alter), make([]error, len(req.Filters)), make([]auth.Filter, len(req.Filters))
+	for i, f := range req.Filters {
+		filters[i] = auth.Filter{
+			Resource: f.ResourceType, Name: f.ResourceName, Pattern: f.ResourcePatternType,
+			Principal: f.Principal, Host: f.Host, Operation: f.Operation, Permission: f.PermissionType,
+		}
+		errs[i] = cmp.Or(denied, invalid(filters[i].Check()))
+	}
+	resp := &kmsg.DeleteACLsResponse{Results: make([]kmsg.DeleteACLsResponseResult, len(filters))}
+	var failure error
+	if slices.Contains(errs, nil) {
+		var matches [][]catalog.ACL
+		failure = h.editAccess(ctx, func(a *catalog.Access) { a.ACLs, matches = splitACLs(a.ACLs, filters) })
+		count := 0
+		for i := 0; failure == nil && i < len(filters); i++ { // after a failure the edit may still be running
+			resp.Results[i].MatchingACLs, count = deletedACLs(matches[i]), count+len(matches[i])
+		}
+		h.audit(r, "deleted ACLs", failure, "count", count)
+	}
+	for i, err := range errs {
+		resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = h.explain(r, cmp.Or(err, failure))
+	}
+	return wire.Reply{Body: resp}, nil
+}
+
+// splitACLs returns those that no filter matches, and those of each filter.
+func splitACLs(acls []catalog.ACL, filters []auth.Filter) (kept []catalog.ACL, matches [][]catalog.ACL) {
+	matches = make([][]catalog.ACL, len(filters))
+	for _, acl := range acls {
+		if i := slices.IndexFunc(filters, func(f auth.Filter) bool { return f.Matches(acl) }); i >= 0 {
+			matches[i] = append(matches[i], acl)
+		} else {
+			kept = append(kept, acl)
+		}
+	}
+	return kept, matches
+}
+
+func deletedACLs(acls []catalog.ACL) (deleted []kmsg.DeleteACLsResponseResultMatchingACL) {
+	for _, acl := range acls {
+		deleted = append(deleted, kmsg.DeleteACLsResponseResultMatchingACL{
+			ResourceType: kmsg.ACLResourceType(acl.Resource), ResourceName: acl.Name, ResourcePatternType: kmsg.ACLResourcePatternType(acl.Pattern),
+			Principal: acl.Principal, Host: acl.Host, Operation: auth.Operation(acl.Operation), PermissionType: kmsg.ACLPermissionType(acl.Permission),
+		})
+	}
+	return deleted
+}
