@@ -25,7 +25,8 @@ type s3Bucket struct {
 
 	// What the store's answers have shown so far.
 	versioned      atomic.Bool
-	deletedPlainly atomic.Bool // a delete has left no marker
+	deletedPlainly atomic.Bool  // a delete has left no marker
+	deleteHalvings atomic.Int32 // of the largest request to delete
 	wantsMD5       atomic.Bool
 }
 

@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -156,7 +157,9 @@ func (e *keyError) Unwrap() error { return e.answer }
 // names that may be left, and the first error.
 func (b *s3Bucket) deleteObjects(ctx context.Context, ids []types.ObjectIdentifier) (left map[string]bool, first error) {
 	left = map[string]bool{}
-	for pending := range slices.Chunk(ids, maxDeleteBatch) {
+	for len(ids) > 0 {
+		pending, began := ids[:min(len(ids), maxDeleteBatch>>b.deleteHalvings.Load())], time.Now()
+		ids = ids[len(pending):]
 		err := b.work(ctx, func(ctx context.Context, _ *watchdog) error {
 			in := &s3.DeleteObjectsInput{Bucket: &b.name, Delete: &types.Delete{Objects: pending}}
 			out, err := b.client.DeleteObjects(ctx, in, s3.WithAPIOptions(useContentMD5))
@@ -186,9 +189,21 @@ func (b *s3Bucket) deleteObjects(ctx context.Context, ids []types.ObjectIdentifi
 		for _, id := range pending {
 			left[*id.Key] = true
 		}
+		b.paceDeletes(err, time.Since(began))
 		first = cmp.Or(first, err)
 	}
 	return left, first
+}
+
+// paceDeletes makes requests smaller for a store that is too slow to finish one before
+// it is given up. The same request would otherwise be begun again for ever.
+func (b *s3Bucket) paceDeletes(err error, took time.Duration) {
+	const step, most = 3, 6
+	if n := b.deleteHalvings.Load(); errors.Is(err, errStalled) {
+		b.deleteHalvings.Store(min(n+step, most))
+	} else if err == nil && n > 0 && took < b.patience.workStall/8 {
+		b.deleteHalvings.Store(n - 1)
+	}
 }
 
 // useContentMD5 replaces the SDK's checksum on DeleteObjects with the one that

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -130,6 +131,34 @@ func TestAnUploadThatTheStoreStopsTakingIsGivenUp(t *testing.T) {
 		failsSaying(t, err, "stalled")
 		if attempts != 2 || errors.Is(err, context.Canceled) {
 			t.Fatalf("%d attempts ended in %v", attempts, err)
+		}
+	})
+}
+
+func TestAStoreThatIsTooSlowForALargeDeleteIsSentSmallerOnes(t *testing.T) {
+	const perKey = 100 * time.Millisecond
+	var deleted atomic.Int32
+	store := func(r *http.Request) (*http.Response, error) {
+		body, _ := io.ReadAll(r.Body)
+		keys := strings.Count(string(body), "<Key>")
+		select {
+		case <-time.After(time.Duration(keys) * perKey):
+			deleted.Add(int32(keys))
+			return reply(http.StatusOK, strings.NewReader("<DeleteResult><Deleted><Key>k</Key></Deleted></DeleteResult>")), nil
+		case <-r.Context().Done():
+			return nil, r.Context().Err()
+		}
+	}
+	onFakeClock(t, store, func(t *testing.T, b objectstore.Bucket) {
+		var keys []string
+		for i := range 600 {
+			keys = append(keys, strconv.Itoa(i))
+		}
+		if err := b.Delete(t.Context(), keys...); err == nil {
+			t.Fatal("a delete that takes a minute was waited for")
+		}
+		if err := b.Delete(t.Context(), keys...); err != nil || deleted.Load() != 600 {
+			t.Fatalf("the next one deleted %d keys: %v", deleted.Load(), err)
 		}
 	})
 }
