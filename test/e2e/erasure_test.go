@@ -52,13 +52,14 @@ func (s *site) plant() (p plant) {
 	loseDisk()
 	cached := sow("cached")
 	loseDisk()
-	// The second reader is served from memory.
-	for _, wantsBucket := range []bool{true, false} {
-		const reads = `firn_bucket_requests_total{operation="read"}`
+	// A later reader is served from memory. The cache may take a block late, and
+	// the compactor reads the bucket too, so it need not be the second.
+	const reads = `firn_bucket_requests_total{operation="read"}`
+	for reader, asked := 0, true; asked; reader++ {
 		before := s.Metrics()[reads]
 		s.read(0, cached[0].Offset, cached[len(cached)-1].Offset+1)
-		if after := s.Metrics()[reads]; wantsBucket != (after > before) {
-			s.t.Fatalf("a consumer caused %v reads of the bucket", after-before)
+		if asked = s.Metrics()[reads] > before; reader == 0 && !asked || reader == 10 {
+			s.t.Fatalf("reader %d has read the bucket: %v", reader, asked)
 		}
 	}
 	p.bystanders = slices.Concat(cold, cached, sow("local"))
