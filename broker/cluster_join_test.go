@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firnlog/firn/broker/internal/peer"
 	"github.com/firnlog/firn/internal/testkit/fakebucket"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
 )
@@ -133,8 +134,12 @@ func TestAMalformedEnvelopeIsRefusedAndDisturbsNobody(t *testing.T) {
 		return question(1, "mark", fmt.Sprintf(`{"Marker":{"ProducerID":%d},"Targets":[{"Topic":%q,"Seen":%s}]}`, producer, topics.Topic(topic).ID, seen))
 	}
 	seen := func(topic string) string { return fmt.Sprintf(`{"Epoch":%d}`, b.epoch(topic)) }
+	asker := &peer.Client{Secret: topics.Secret[:]}
+	defer asker.Close()
 	envelope := func(payload string) *kmsg.EnvelopeResponse {
-		return ask[*kmsg.EnvelopeResponse](b.client, &kmsg.EnvelopeRequest{RequestData: []byte(payload), ClientHostAddress: []byte{}})
+		resp, err := asker.Ask(patient(t), peer.Target{Address: b.Addr()}, []byte(payload))
+		expectEqual(t, "error", err, nil)
+		return resp
 	}
 	for payload, want := range map[string]error{
 		"":                          kerr.InvalidRequest,

@@ -101,12 +101,13 @@ func (s *Settings) namedListener(setting string, usual *Listener) (*Listener, er
 	return nil, fmt.Errorf("%s is %q, which is not in listeners", setting, name)
 }
 
+// strength counts authentication above TLS. Of two that have both, it prefers passwords,
+// which a browser can give.
 func strength(l *Listener) (n int) {
-	if l.Authenticates() {
-		n += 2
-	}
-	if l.TLS != nil {
-		n++
+	for _, has := range []bool{l.Authenticates(), l.TLS != nil, l.SASL != nil} {
+		if n *= 2; has {
+			n++
+		}
 	}
 	return n
 }

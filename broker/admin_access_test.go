@@ -1,0 +1,147 @@
+package broker
+
+import (
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/firnlog/firn/broker/internal/auth"
+	"github.com/firnlog/firn/internal/adminapi"
+	"github.com/firnlog/firn/internal/erasure"
+	"github.com/firnlog/firn/internal/testkit/certs"
+)
+
+// A browser calls the admin port over TLS, as a user if it has one.
+type browser struct {
+	broker         *testBroker
+	secure         *tls.Config
+	user, password string
+}
+
+func (w browser) get(path string) page { return w.call(http.MethodGet, path, "") }
+
+func (w browser) call(method, path, body string) page {
+	t := w.broker.t
+	t.Helper()
+	req, err := http.NewRequestWithContext(patient(t), method, w.broker.AdminURL()+path, strings.NewReader(body))
+	expectEqual(t, "error", err, nil)
+	if w.user != "" {
+		req.SetBasicAuth(w.user, w.password)
+	}
+	resp, err := (&http.Transport{TLSClientConfig: w.secure, DisableKeepAlives: true}).RoundTrip(req)
+	expectEqual(t, "error", err, nil)
+	defer resp.Body.Close()
+	text, err := io.ReadAll(resp.Body)
+	expectEqual(t, "error", err, nil)
+	return page{resp.StatusCode, string(text)}
+}
+
+const eraseBody = `{"topics":["t"],"keys":["aw=="]}`
+
+func (w browser) erase() (receipt erasure.Receipt) {
+	w.broker.t.Helper()
+	p := w.call(http.MethodPost, adminapi.ErasuresPath, eraseBody)
+	expectEqual(w.broker.t, p.body, p.status, http.StatusAccepted)
+	expectEqual(w.broker.t, "error", json.Unmarshal([]byte(p.body), &receipt), nil)
+	return receipt
+}
+
+// adminRoutes has the one permission that each route needs, and its status then.
+var adminRoutes = map[string]struct {
+	op     auth.Operation // 0 for a route that is open
+	on     auth.Resource
+	status int
+}{
+	"GET /healthz":                        {status: 200},
+	"GET /readyz":                         {status: 200},
+	"GET /metrics":                        {auth.Describe, auth.Cluster, 200},
+	"GET " + adminapi.StatusPath:          {auth.Describe, auth.Cluster, 200},
+	adminapi.CompactPattern:               {auth.Alter, auth.Topic("t"), 200},
+	"POST " + adminapi.ErasuresPath:       {auth.Delete, auth.Topic("t"), 202},
+	"POST " + adminapi.DryRunPath:         {auth.Delete, auth.Topic("t"), 200},
+	"GET " + adminapi.ErasuresPath:        {auth.Describe, auth.Topic("t"), 200},
+	"GET " + adminapi.ErasurePath("{id}"): {auth.Describe, auth.Topic("t"), 200},
+	adminapi.WriteOffPattern:              {auth.Alter, auth.Cluster, 409}, // there is nothing to write off
+}
+
+func TestEveryAdminRouteAsAnAnonymousAnUnauthorizedAndAnAuthorizedUser(t *testing.T) {
+	for _, listener := range []string{"SASL_SSL", "SSL"} {
+		t.Run(listener, func(t *testing.T) {
+			ca := certs.New(t)
+			b := start(t, secured(ca, withACLs, "admin.listener.name="+listener, `ssl.principal.mapping.rules=RULE:CN=(.*)/$1/`)...)
+			expectEqual(t, "routes", slices.Sorted(slices.Values(b.admin.Patterns())), slices.Sorted(maps.Keys(adminRoutes)))
+			admin := b.as("admin", adminPassword)
+			admin.create("t", 1)
+			user := func(name string) browser {
+				if listener == "SSL" {
+					return browser{broker: b, secure: ca.Client(ca.Issue(name))}
+				}
+				expectCode(t, admin.setUser(name, "pw", 1), nil)
+				return browser{b, ca.Client(nil), name, "pw"}
+			}
+			admin.allow("User:officer", auth.Delete, auth.Topic("t"))
+			officer := user("officer")
+			id := officer.erase().ID
+			strangers := []browser{{broker: b, secure: ca.Client(nil)}, {b, ca.Client(nil), "officer", "wrong"}}
+
+			for i, pattern := range b.admin.Patterns() {
+				route, name := adminRoutes[pattern], fmt.Sprint("user", i)
+				method, path, _ := strings.Cut(strings.NewReplacer("{topic}", "t", "{id}", id, "{node}", "1").Replace(pattern), " ")
+				if route.op == 0 {
+					expectEqual(t, pattern, strangers[0].call(method, path, "").status, route.status)
+					continue
+				}
+				for _, stranger := range strangers {
+					expectEqual(t, pattern+" as a stranger", stranger.call(method, path, eraseBody).status, http.StatusUnauthorized)
+				}
+				// It has every permission that does not bring the one that is needed.
+				w := user(name)
+				admin.allow("User:"+name, route.op, auth.Topic("other"))
+				for op := auth.Read; op <= auth.IdempotentWrite; op++ {
+					if op != route.op && (route.op != auth.Describe || op > auth.Describe) {
+						admin.allow("User:"+name, op, route.on)
+					}
+				}
+				if p := w.call(method, path, eraseBody); pattern == "GET "+adminapi.ErasuresPath {
+					expectEqual(t, "the list without permission", p, page{http.StatusOK, "{\"erasures\":[]}\n"})
+				} else {
+					expectEqual(t, pattern+" without permission", p.status, http.StatusForbidden)
+				}
+				admin.revoke("User:" + name)
+				admin.allow("User:"+name, route.op, route.on)
+				expectEqual(t, pattern+" with permission", w.call(method, path, eraseBody).status, route.status)
+			}
+
+			var list adminapi.Erasures
+			expectEqual(t, "error", json.Unmarshal([]byte(officer.get(adminapi.ErasuresPath).body), &list), nil)
+			expectEqual(t, "erasures, of which a refused request made none", len(list.Erasures), 2)
+			expectEqual(t, "a topic's own status", officer.get(adminapi.StatusPath+"?topic=t").status, http.StatusOK)
+			expectEqual(t, "another's", officer.get(adminapi.StatusPath+"?topic=other").status, http.StatusForbidden)
+		})
+	}
+}
+
+func TestAReceiptNamesWhoAskedAndNeedsEveryTopic(t *testing.T) {
+	ca := certs.New(t)
+	b, _, _ := startFaulty(t, secured(ca, withACLs)...)
+	admin := b.as("admin", adminPassword)
+	admin.create("t", 1)
+	expectCode(t, admin.setUser("officer", "pw", 2), nil)
+	admin.allow("User:officer", auth.Delete, auth.Topic("t"))
+	w := browser{b, ca.Client(nil), "officer", "pw"}
+	for body, want := range map[string]int{
+		`{"topics":["t","missing"],"keys":["aw=="]}`:         http.StatusForbidden,
+		`{"topics":["t"],"keys":["aw=="],"By":"User:admin"}`: http.StatusBadRequest,
+	} {
+		expectEqual(t, body, w.call(http.MethodPost, adminapi.ErasuresPath, body).status, want)
+	}
+	id := w.erase().ID
+	w.broker = b.restartCold()
+	expectMention(t, w.get(adminapi.ErasurePath(id)).body, `"requested_by":"User:officer"`)
+}

@@ -1,0 +1,123 @@
+package admin
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/firnlog/firn/broker/internal/auth"
+)
+
+// serve starts a port that never gets a backend, so that what is let in gets 503.
+func serve(t *testing.T, exposed bool, p auth.Protection) (s *Server, addr string) {
+	logger := slog.New(slog.DiscardHandler)
+	guard, guardErr := auth.NewGuard(auth.Config{Superuser: "admin", SuperuserPassword: "pw"}, logger)
+	door, doorErr := guard.Door(p, logger)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err == nil {
+		s, err = Serve(listener, Config{Door: door, Guard: guard, Exposed: exposed, Logger: logger})
+	}
+	if err := errors.Join(guardErr, doorErr, err); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(s.Close)
+	return s, listener.Addr().String()
+}
+
+// refused returns the routes that answer a request with 401 or 403, once edit has changed it.
+func refused(t *testing.T, s *Server, addr string, edit func(*http.Request)) (patterns []string) {
+	for _, pattern := range s.Patterns() {
+		method, path, _ := strings.Cut(pattern, " ")
+		req, _ := http.NewRequestWithContext(t.Context(), method, "http://"+addr+path, nil)
+		edit(req)
+		resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _ = resp.Body.Close(); resp.StatusCode == http.StatusForbidden || resp.StatusCode == http.StatusUnauthorized {
+			patterns = append(patterns, pattern)
+		}
+	}
+	return patterns
+}
+
+func expectRefused(t *testing.T, what string, s *Server, got []string, wanted func(pattern string) bool) {
+	t.Helper()
+	var want []string
+	for _, pattern := range s.Patterns() {
+		if wanted(pattern) {
+			want = append(want, pattern)
+		}
+	}
+	if strings.Join(got, ", ") != strings.Join(want, ", ") {
+		t.Errorf("%s: refused %q, want %q", what, got, want)
+	}
+}
+
+func none(string) bool               { return false }
+func changes(pattern string) bool    { return !strings.HasPrefix(pattern, "GET ") }
+func allButProbes(route string) bool { return route != "GET /healthz" && route != "GET /readyz" }
+
+func TestOffLoopbackChangesNeedAuthentication(t *testing.T) {
+	s, addr := serve(t, true, auth.Protection{})
+	expectRefused(t, "without", s, refused(t, s, addr, func(r *http.Request) { r.Host = "firn.example" }), changes)
+	s, addr = serve(t, true, auth.Protection{SASL: &auth.SASL{}})
+	expectRefused(t, "as nobody", s, refused(t, s, addr, func(*http.Request) {}), allButProbes)
+	expectRefused(t, "as a user", s, refused(t, s, addr, func(r *http.Request) { r.SetBasicAuth("admin", "pw") }), none)
+	// While the catalog is unread, a user of its own is told to wait, not that it is wrong.
+	expectRefused(t, "at the start", s, refused(t, s, addr, func(r *http.Request) { r.SetBasicAuth("ada", "pw") }), none)
+}
+
+func TestAWebPageCannotDriveThePortOnLoopback(t *testing.T) {
+	s, addr := serve(t, false, auth.Protection{})
+	for _, host := range []string{addr, "LocalHost:9192", "[::1]:9192", "localhost"} {
+		expectRefused(t, host, s, refused(t, s, addr, func(r *http.Request) { r.Host = host }), none)
+	}
+	expectRefused(t, "another origin", s, refused(t, s, addr, func(r *http.Request) { r.Header.Set("Origin", "https://page.example") }), changes)
+	expectRefused(t, "another port", s, refused(t, s, addr, func(r *http.Request) { r.Header.Set("Sec-Fetch-Site", "same-site") }), changes)
+	for _, host := range []string{"page.example:9192", "localhost.page.example", "127.0.0.1.page.example:9192"} {
+		expectRefused(t, "a name that was pointed at loopback", s, refused(t, s, addr, func(r *http.Request) {
+			r.Host = host
+			r.Header.Set("Sec-Fetch-Site", "same-origin")
+		}), allButProbes)
+	}
+}
+
+func TestOneAddressHasFewConnectionsAndGetsThemBack(t *testing.T) {
+	_, addr := serve(t, false, auth.Protection{})
+	healthy := func() (net.Conn, bool) {
+		conn, err := net.Dial("tcp", addr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = conn.Close() })
+		_ = conn.SetDeadline(time.Now().Add(time.Minute))
+		_, _ = io.WriteString(conn, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+		n, err := conn.Read(make([]byte, 512))
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Fatal("the connection was neither served nor closed")
+		}
+		return conn, n > 0
+	}
+	var last net.Conn
+	for i := range maxPerAddress + 1 {
+		conn, ok := healthy()
+		if ok != (i < maxPerAddress) {
+			t.Fatalf("connection %d is served: %v", i, ok)
+		} else if ok {
+			last = conn
+		}
+	}
+	_ = last.Close()
+	for deadline, ok := time.Now().Add(time.Minute), false; !ok; _, ok = healthy() {
+		if time.Now().After(deadline) {
+			t.Fatal("the place of a closed connection stays taken")
+		}
+	}
+}
