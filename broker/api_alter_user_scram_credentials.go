@@ -24,15 +24,15 @@ type credentialChange struct {
 	err error
 }
 
-// alterUserSCRAMCredentials makes all of a user's changes or none.
+// alterUserSCRAMCredentials takes one change for each user, as Kafka does.
 func (h *handlers) alterUserSCRAMCredentials(ctx context.Context, r *wire.Request, req *kmsg.AlterUserSCRAMCredentialsRequest) (wire.Reply, error) {
 	if err := checkNamed(len(req.Deletions)+len(req.Upsertions), "credentials"); err != nil {
 		return wire.Reply{}, err
 	}
 	denied, changes := h.authorize(r, auth.Alter, auth.Cluster), credentialChanges(req)
 	errs := map[string]error{}
-	for c, repeated := range distinct(changes, func(c credentialChange) [2]any { return [2]any{c.User, c.Mechanism} }) {
-		errs[c.User] = cmp.Or(denied, errs[c.User], h.checkChange(c, repeated))
+	for c, repeated := range distinct(changes, func(c credentialChange) string { return c.User }) {
+		errs[c.User] = cmp.Or(denied, h.checkChange(c, repeated))
 	}
 	valid := slices.DeleteFunc(slices.Clone(changes), func(c credentialChange) bool { return errs[c.User] != nil })
 	var failure error

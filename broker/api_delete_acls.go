@@ -14,8 +14,10 @@ import (
 
 func (h *handlers) deleteACLsAPI() wire.API { return wire.Handle(0, 3, h.deleteACLs) }
 
-// deleteACLs lists an ACL under the first filter that matches it, so that repeats
-// cannot inflate the answer.
+// maxRepeatedACLs bounds how often an answer lists an ACL again under a later
+// filter, so that repeated filters cannot inflate it.
+const maxRepeatedACLs = 10_000
+
 func (h *handlers) deleteACLs(ctx context.Context, r *wire.Request, req *kmsg.DeleteACLsRequest) (wire.Reply, error) {
 	if err := checkResources(len(req.Filters)); err != nil {
 		return wire.Reply{}, err
@@ -32,12 +34,18 @@ func (h *handlers) deleteACLs(ctx context.Context, r *wire.Request, req *kmsg.De
 	var failure error
 	if slices.Contains(errs, nil) {
 		var matches [][]catalog.ACL
-		failure = h.editAccess(ctx, func(a *catalog.Access) { a.ACLs, matches = splitACLs(a.ACLs, filters) })
-		count := 0
-		for i := 0; failure == nil && i < len(filters); i++ { // after a failure the edit may still be running
-			resp.Results[i].MatchingACLs, count = deletedACLs(matches[i]), count+len(matches[i])
+		var count int
+		failure = h.editAccess(ctx, func(a *catalog.Access) {
+			before := len(a.ACLs)
+			a.ACLs, matches = splitACLs(a.ACLs, filters)
+			count = before - len(a.ACLs)
+		})
+		if failure == nil { // or else the edit may still be running
+			for i := range filters {
+				resp.Results[i].MatchingACLs = deletedACLs(matches[i])
+			}
+			h.audit(r, "deleted ACLs", nil, "count", count)
 		}
-		h.audit(r, "deleted ACLs", failure, "count", count)
 	}
 	for i, err := range errs {
 		resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = h.explain(r, cmp.Or(err, failure))
@@ -48,10 +56,18 @@ func (h *handlers) deleteACLs(ctx context.Context, r *wire.Request, req *kmsg.De
 // splitACLs returns those that no filter matches, and those of each filter.
 func splitACLs(acls []catalog.ACL, filters []auth.Filter) (kept []catalog.ACL, matches [][]catalog.ACL) {
 	matches = make([][]catalog.ACL, len(filters))
+	repeats := 0
 	for _, acl := range acls {
-		if i := slices.IndexFunc(filters, func(f auth.Filter) bool { return f.Matches(acl) }); i >= 0 {
-			matches[i] = append(matches[i], acl)
-		} else {
+		matched := false
+		for i := 0; i < len(filters) && (!matched || repeats < maxRepeatedACLs); i++ {
+			if filters[i].Matches(acl) {
+				if matched {
+					repeats++
+				}
+				matches[i], matched = append(matches[i], acl), true
+			}
+		}
+		if !matched {
 			kept = append(kept, acl)
 		}
 	}

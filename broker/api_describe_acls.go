@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -18,7 +17,7 @@ func (h *handlers) describeACLs(_ context.Context, r *wire.Request, req *kmsg.De
 		Principal: req.Principal, Host: req.Host, Operation: req.Operation, Permission: req.PermissionType,
 	}
 	resp := kmsg.NewPtrDescribeACLsResponse()
-	if err := cmp.Or(h.authorizeACLs(r, auth.Describe), invalid(filter.Check())); err != nil {
+	if err := h.authorizeACLs(r, auth.Describe); err != nil {
 		resp.ErrorCode, resp.ErrorMessage = h.explain(r, err)
 		return wire.Reply{Body: resp}, nil
 	}

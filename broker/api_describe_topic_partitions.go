@@ -38,14 +38,19 @@ func (h *handlers) describeTopicPartitions(_ context.Context, r *wire.Request, r
 
 	room := min(max(req.ResponsePartitionLimit, 1), maxPagePartitions)
 	first, _ := slices.BinarySearch(names, cursor.Topic)
+	// A refusal takes no room, so a page has all that are yet to come.
+	var allowed []string
 	for _, name := range names[first:] {
+		if err := h.authorize(r, auth.Describe, auth.Topic(name)); err != nil {
+			resp.Topics = append(resp.Topics, h.failedPage(r, name, err))
+		} else {
+			allowed = append(allowed, name)
+		}
+	}
+	for _, name := range allowed {
 		if room == 0 {
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break
-		}
-		if err := h.authorize(r, auth.Describe, auth.Topic(name)); err != nil {
-			resp.Topics = append(resp.Topics, h.failedPage(r, name, err))
-			continue
 		}
 		topic, operations := h.topicByName(name), h.operations(r, auth.Topic(name))
 		if topic.err != nil {

@@ -2,9 +2,11 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firnlog/firn/broker/internal/group"
@@ -24,6 +26,9 @@ func (h *handlers) joinGroup(ctx context.Context, r *wire.Request, req *kmsg.Joi
 	reply, err := h.awaitGroup(ctx, r, req.Group, func(m *group.Machine, t *statelog.Turn, caller statelog.Caller) {
 		m.Join(t, caller, client, req)
 	})
+	if errors.Is(err, kerr.GroupAuthorizationFailed) {
+		req.MemberID = "" // as in Kafka, this refusal alone does not repeat it
+	}
 	if err != nil {
 		return wire.Reply{Body: group.JoinRefusal(h.code(r, err), req.MemberID)}, nil
 	}

@@ -42,7 +42,9 @@ func (h *handlers) produce(ctx context.Context, r *wire.Request, req *kmsg.Produ
 	defer cancel()
 
 	var denied, failure error
-	if req.TransactionID != nil {
+	if req.TransactionID != nil && !hasTransactionalBatch(req) {
+		req.TransactionID = nil // it is not used, so it takes no permission
+	} else if req.TransactionID != nil {
 		denied = h.authorize(r, auth.Write, auth.Transactional(*req.TransactionID))
 	}
 	resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
@@ -73,6 +75,17 @@ func (h *handlers) produce(ctx context.Context, r *wire.Request, req *kmsg.Produ
 		return wire.Reply{}, failure
 	}
 	return wire.Reply{Body: resp, Pending: acks}, nil
+}
+
+func hasTransactionalBatch(req *kmsg.ProduceRequest) bool {
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			if batch, _, err := record.Cut(p.Records); err == nil && batch.Transactional() {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (h *handlers) appendBatch(ctx context.Context, req *kmsg.ProduceRequest, topic topicRef, p kmsg.ProduceRequestTopicPartition, result *kmsg.ProduceResponseTopicPartition) (tiering.Appended, error) {

@@ -3,6 +3,7 @@ package auth
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"unicode/utf8"
 
@@ -88,8 +89,18 @@ func CheckACL(acl catalog.ACL) error {
 		return errors.New("an ACL's principal needs a type, as in User:alice")
 	case !isText(acl.Name) || !isText(acl.Principal) || !isText(acl.Host):
 		return fmt.Errorf("an ACL's name, principal and host must each be UTF-8 of at most %d bytes", maxNameBytes)
+	case acl.Host == "":
+		return errors.New("an ACL needs a host; * stands for all")
+	case strings.Contains(acl.Host, "/") && !isNetwork(acl.Host): // a denial with a slip in it would deny nobody
+		return fmt.Errorf("the host %q is no network; write one as 10.0.0.0/8 or fd00::/8", acl.Host)
 	}
 	return nil
+}
+
+// isNetwork leaves out IPv4 written as IPv6, since no caller's address has that form.
+func isNetwork(host string) bool {
+	network, err := netip.ParsePrefix(host)
+	return err == nil && !network.Addr().Is4In6()
 }
 
 // lastOperation is Kafka's TWO_PHASE_COMMIT.
