@@ -57,6 +57,23 @@ var accepted = []allowance{
 	{"Unknown operation", "edit configs: unknown operation", "*.ErrorCode", "UNKNOWN_SERVER_ERROR", "INVALID_REQUEST"},
 }
 
+// acceptedWhenSecured are those that show with SASL and ACLs.
+var acceptedWhenSecured = []allowance{
+	{"APIs and features", "ApiVersions: *|logins out of turn: *", "ApiVersions.ApiKeys[*]|ApiVersions.*Features[*]", present, absent},
+	{"APIs and features", "ApiVersions: *|logins out of turn: *", "ApiVersions.ApiKeys[*].M*Version|ApiVersions.FinalizedFeaturesEpoch", "*", "*"},
+	{"A producer's last timestamp", "DescribeProducers: authorized", "*.LastTimestamp", "16000000000*", "now"},
+	{"Validating a topic", "cluster shortcuts: create*", "*.TopicID", "an id", noID},
+	{"Other configs", "mixed topics: describe a group", "*.ErrorCode", groupRefused, invalid},
+
+	{"Meaningless numbers in an ACL", "bad acls: create: any *", "*.ErrorCode", "UNKNOWN_SERVER_ERROR", invalid},
+	{"Meaningless numbers in an ACL", "acl numbers: * 0", "*ACLs", closed, present},
+	{"Refusing to describe users", "DescribeUserSCRAMCredentials: *", "*.Results[blank]", present, absent},
+	{"Refusing to describe users", "DescribeUserSCRAMCredentials: *", "*.Results[ada]", absent, present},
+	{"A request in place of a token", "*: * in place of a token", "ApiVersions|DescribeACLs", present, closed},
+	{"ApiVersions twice before a login", "logins out of turn: versions twice", "ApiVersions", closed, present},
+	{"Logging in again by an unknown mechanism", "logging in again: an unknown mechanism: handshake", "SASLHandshake", closed, present},
+}
+
 func TestTheManualListsTheAcceptedDifferences(t *testing.T) {
 	page, err := os.ReadFile("../../../" + manual)
 	if err != nil {
@@ -70,10 +87,12 @@ func TestTheManualListsTheAcceptedDifferences(t *testing.T) {
 	for _, row := range regexp.MustCompile(`(?m)^\| (.+?) \|`).FindAllStringSubmatch(table, -1) {
 		listed = append(listed, row[1])
 	}
-	for _, a := range accepted {
-		subjects = append(subjects, a.subject)
+	for _, a := range slices.Concat(accepted, acceptedWhenSecured) {
+		if !slices.Contains(subjects, a.subject) {
+			subjects = append(subjects, a.subject)
+		}
 	}
-	if subjects = slices.Compact(subjects); !slices.Equal(listed, subjects) {
+	if !slices.Equal(listed, subjects) {
 		t.Errorf("%s lists\n%q\nand the test accepts\n%q", manual, listed, subjects)
 	}
 }

@@ -2,8 +2,10 @@ package differential
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -24,7 +26,13 @@ var settings = []string{
 
 // A broker is Kafka or Firn.
 type broker struct {
-	addr     string
+	addr    string
+	isKafka bool
+	// plaintext is set if addr takes SASL. It is the listener that asks for no login.
+	plaintext string
+	// usersTaken counts the accounts that scenarios have been given.
+	usersTaken atomic.Int32
+
 	versions map[kmsg.Key]span
 	// topicConfigs are the names that Kafka has, on Firn too.
 	topicConfigs []string
@@ -45,22 +53,40 @@ func startBrokers(t *testing.T) (kafka, firn *broker) {
 		}
 	}}
 
-	node := kafkaproc.Start(t, kafkaproc.Options{
-		Settings: append([]string{"offsets.topic.num.partitions=8", "log.cleaner.backoff.ms=50", "group.coordinator.append.linger.ms=0"}, settings...),
-		// With this feature, a new cluster already has a setting changed at run time.
-		Features: []string{"eligible.leader.replicas.version=0"},
-	})
-	kafka = &broker{addr: node.Addr, versions: advertised(t, node.Addr), compact: func(*testing.T, string) {}}
-	// Like Firn, Kafka advertises older versions for librdkafka's sake. It serves none of them.
-	kafka.versions[kmsg.Produce] = span{3, kafka.versions[kmsg.Produce].last}
-
-	latest := round{prefix: "r0-", versions: scenario{}.rounds(t, firn.versions)[0]}
-	for _, b := range []*broker{kafka, firn} {
-		latest.play(t, b, scenario{run: warmUp})
-	}
-	kafka.barrier = &barrier{topic: latest.prefix + "barrier"}
+	kafka = startKafka(t, kafkaproc.Options{})
+	kafka.warmUp(t, firn.versions)
+	firn.warmUp(t, firn.versions)
+	kafka.barrier = &barrier{}
 	firn.topicConfigs = kafka.topicConfigs
 	return kafka, firn
+}
+
+func startKafka(t *testing.T, o kafkaproc.Options) *broker {
+	o.Settings = slices.Concat([]string{"offsets.topic.num.partitions=8", "log.cleaner.backoff.ms=50", "group.coordinator.append.linger.ms=0"}, settings, o.Settings)
+	// With this feature, a new cluster already has a setting changed at run time.
+	o.Features = []string{"eligible.leader.replicas.version=0"}
+	node := kafkaproc.Start(t, o)
+	kafka := &broker{addr: node.Addr, isKafka: true, versions: advertised(t, node.Addr), compact: func(*testing.T, string) {}}
+	// Like Firn, Kafka advertises older versions for librdkafka's sake. It serves none of them.
+	kafka.versions[kmsg.Produce] = span{3, kafka.versions[kmsg.Produce].last}
+	return kafka
+}
+
+// dial returns a connection that may do everything.
+func (b *broker) dial(t *testing.T) *conn {
+	if b.plaintext != "" {
+		return b.dialAs(t, superUser)
+	}
+	return dial(t, b.addr)
+}
+
+const (
+	warmUpPrefix = "r0-"
+	barrierTopic = warmUpPrefix + "barrier"
+)
+
+func (b *broker) warmUp(t *testing.T, versions map[kmsg.Key]span) {
+	round{prefix: warmUpPrefix, versions: scenario{}.rounds(t, versions)[0]}.play(t, b, scenario{run: warmUp})
 }
 
 // warmUp waits for what a broker prepares on first use, answering "try again" meanwhile.
@@ -92,13 +118,14 @@ func advertised(t *testing.T, addr string) map[kmsg.Key]span {
 }
 
 // controllerAPIs are answered by Kafka's controller before its broker has heard.
-var controllerAPIs = each(kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs)
+var controllerAPIs = each(
+	kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs,
+	kmsg.CreateACLs, kmsg.DeleteACLs, kmsg.AlterUserSCRAMCredentials,
+)
 
 // A barrier waits until Kafka's broker has caught up with its controller. The
 // broker applies changes in order, so it is enough to see a later one.
 type barrier struct {
-	topic string
-
 	mu   sync.Mutex
 	last int
 }
@@ -109,7 +136,7 @@ func (b *barrier) await(s *script) {
 	for range 2 {
 		mark := b.mark(s)
 		s.until(func() error {
-			resp := s.exchange(describeConfigs(topicResource, b.topic, "flush.ms")).(*kmsg.DescribeConfigsResponse)
+			resp := s.exchange(describeConfigs(topicResource, barrierTopic, "flush.ms")).(*kmsg.DescribeConfigsResponse)
 			if c := resp.Resources[0].Configs[0]; c.Source == kmsg.ConfigSourceDynamicTopicConfig {
 				if seen, _ := strconv.Atoi(*c.Value); seen >= mark {
 					return nil
@@ -124,6 +151,6 @@ func (b *barrier) mark(s *script) int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.last++
-	s.check(firstError(s.exchange(editConfigs(topicResource, b.topic, set("flush.ms", strconv.Itoa(b.last))))))
+	s.check(firstError(s.exchange(editConfigs(topicResource, barrierTopic, set("flush.ms", strconv.Itoa(b.last))))))
 	return b.last
 }

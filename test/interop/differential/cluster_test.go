@@ -16,6 +16,8 @@ var clusterScenarios = []scenario{
 	{"reassign", reassign, each(kmsg.AlterPartitionAssignments)},
 	{"elections", elections, each(kmsg.ElectLeaders)},
 	{"acls", aclsAreOff, each(kmsg.DescribeACLs, kmsg.CreateACLs, kmsg.DeleteACLs)},
+	{"sasl", saslIsOff, each(kmsg.SASLHandshake, kmsg.SASLAuthenticate)},
+	{"users", usersWithoutSASL, each(kmsg.DescribeUserSCRAMCredentials, kmsg.AlterUserSCRAMCredentials, kmsg.DescribeClientQuotas)},
 }
 
 func apiVersions(s *script) {
@@ -82,14 +84,21 @@ func describeCluster(s *script) {
 	}
 }
 
+// partitionsOf asks for every topic if it is given none.
+func partitionsOf(topics ...string) *kmsg.DescribeTopicPartitionsRequest {
+	req := &kmsg.DescribeTopicPartitionsRequest{ResponsePartitionLimit: 2000}
+	for _, t := range topics {
+		req.Topics = append(req.Topics, kmsg.DescribeTopicPartitionsRequestTopic{Topic: t})
+	}
+	return req
+}
+
 func describePartitions(s *script) {
 	a, b := s.topic("a", 3), s.topic("b", 2)
 	type cursor = kmsg.DescribeTopicPartitionsRequestCursor
 	try := func(name string, limit int32, from *cursor, topics ...string) {
-		req := &kmsg.DescribeTopicPartitionsRequest{ResponsePartitionLimit: limit, Cursor: from}
-		for _, t := range topics {
-			req.Topics = append(req.Topics, kmsg.DescribeTopicPartitionsRequestTopic{Topic: t})
-		}
+		req := partitionsOf(topics...)
+		req.ResponsePartitionLimit, req.Cursor = limit, from
 		s.ask(name, req)
 	}
 	try("every topic", 2000, nil)
@@ -133,20 +142,21 @@ func reassignments(s *script) {
 	}})
 }
 
+func moveTo(topic string, partition int32, replicas []int32) *kmsg.AlterPartitionAssignmentsRequest {
+	return &kmsg.AlterPartitionAssignmentsRequest{TimeoutMillis: timeoutMillis, AllowReplicationFactorChange: true, Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{
+		{Topic: topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Partition: partition, Replicas: replicas}}},
+	}}
+}
+
 func reassign(s *script) {
 	t := s.topic("t", 1).name
-	to := func(topic string, partition int32, replicas []int32) *kmsg.AlterPartitionAssignmentsRequest {
-		return &kmsg.AlterPartitionAssignmentsRequest{TimeoutMillis: timeoutMillis, AllowReplicationFactorChange: true, Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{
-			{Topic: topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Partition: partition, Replicas: replicas}}},
-		}}
-	}
-	s.ask("where it is", to(t, 0, []int32{1}))
-	s.ask("cancel", to(t, 0, nil))
-	s.ask("no broker", to(t, 0, []int32{}))
-	s.ask("unknown broker", to(t, 0, []int32{2}))
-	s.ask("broker twice", to(t, 0, []int32{1, 1}))
-	s.ask("unknown partition", to(t, 1, []int32{1}))
-	s.ask("unknown topic", to(s.unknownTopic().name, 0, []int32{1}))
+	s.ask("where it is", moveTo(t, 0, []int32{1}))
+	s.ask("cancel", moveTo(t, 0, nil))
+	s.ask("no broker", moveTo(t, 0, []int32{}))
+	s.ask("unknown broker", moveTo(t, 0, []int32{2}))
+	s.ask("broker twice", moveTo(t, 0, []int32{1, 1}))
+	s.ask("unknown partition", moveTo(t, 1, []int32{1}))
+	s.ask("unknown topic", moveTo(s.unknownTopic().name, 0, []int32{1}))
 }
 
 func elections(s *script) {
@@ -164,4 +174,21 @@ func aclsAreOff(s *script) {
 	s.ask("create none", &kmsg.CreateACLsRequest{})
 	s.ask("delete two", &kmsg.DeleteACLsRequest{Filters: []kmsg.DeleteACLsRequestFilter{filter, filter}})
 	s.ask("delete none", &kmsg.DeleteACLsRequest{})
+}
+
+func saslIsOff(s *script) {
+	s.ask("handshake", handshake("PLAIN"))
+	s.ask("token", plainToken("", "ada", "secret"))
+	s.ask("the connection is still open", metadata(offsetsTopic))
+}
+
+// usersWithoutSASL is how users are made before a listener asks for them.
+func usersWithoutSASL(s *script) {
+	ada := s.name("ada")
+	s.ask("create", upsert(credential(ada, scram256, "secret")))
+	s.ask("describe", describeUsers(ada, s.name("bob")))
+	s.ask("quotas", quotasOf(ada))
+	s.ask("all quotas", &kmsg.DescribeClientQuotasRequest{})
+	s.ask("delete", forget(ada, scram256))
+	s.ask("who is left", describeUsers())
 }

@@ -89,14 +89,18 @@ func commitInGroup(s *script) {
 	s.ask("from outside, once empty", s.member("g", "eve").commit(t, offset(0, 9)))
 }
 
+func deleteOffsets(group string, t topic, partitions ...int32) *kmsg.OffsetDeleteRequest {
+	asked := kmsg.OffsetDeleteRequestTopic{Topic: t.name}
+	for _, p := range partitions {
+		asked.Partitions = append(asked.Partitions, kmsg.OffsetDeleteRequestTopicPartition{Partition: p})
+	}
+	return &kmsg.OffsetDeleteRequest{Group: group, Topics: []kmsg.OffsetDeleteRequestTopic{asked}}
+}
+
 func deleteOffsetsGoodAndBad(s *script) {
 	t, other := s.topic("t", 3), s.topic("other", 1)
 	try := func(name, group string, t topic, partitions ...int32) {
-		asked := kmsg.OffsetDeleteRequestTopic{Topic: t.name}
-		for _, p := range partitions {
-			asked.Partitions = append(asked.Partitions, kmsg.OffsetDeleteRequestTopicPartition{Partition: p})
-		}
-		s.ask(name, &kmsg.OffsetDeleteRequest{Group: group, Topics: []kmsg.OffsetDeleteRequestTopic{asked}})
+		s.ask(name, deleteOffsets(group, t, partitions...))
 	}
 	simple := s.member("simple", "ada")
 	s.must(simple.commit(t, offset(0, 1), offset(1, 1)))

@@ -31,16 +31,19 @@ func dial(t *testing.T, addr string) *conn {
 	return &conn{t: t, socket: socket}
 }
 
-// write leaves a failure to read, which finds the connection closed.
 func (c *conn) write(req kmsg.Request) {
 	c.sent++
-	_ = c.socket.SetDeadline(time.Now().Add(firnproc.Patience))
-	_, _ = c.socket.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID("differential")).AppendRequest(nil, req, c.sent))
+	c.writeFrame(kmsg.NewRequestFormatter(kmsg.FormatterClientID("differential")).AppendRequest(nil, req, c.sent)[4:])
 }
 
-// read returns the answer to the last request, or nil if the broker hung up.
-func (c *conn) read(req kmsg.Request) kmsg.Response {
-	name := kmsg.NameForKey(req.Key())
+// writeFrame leaves a failure to readFrame, which finds the connection closed.
+func (c *conn) writeFrame(frame []byte) {
+	_ = c.socket.SetDeadline(time.Now().Add(firnproc.Patience))
+	_, _ = c.socket.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...))
+}
+
+// readFrame returns nil if the broker hung up.
+func (c *conn) readFrame(awaited string) []byte {
 	frame := make([]byte, 4)
 	_, err := io.ReadFull(c.socket, frame)
 	if err == nil {
@@ -48,8 +51,18 @@ func (c *conn) read(req kmsg.Request) kmsg.Response {
 		_, err = io.ReadFull(c.socket, frame)
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		c.t.Fatalf("%s gave no answer to %s %.500s", c.socket.RemoteAddr(), name, fmt.Sprintf("%+v", req))
+		c.t.Fatalf("%s gave no answer to %s", c.socket.RemoteAddr(), awaited)
 	} else if err != nil {
+		return nil
+	}
+	return frame
+}
+
+// read returns the answer to the last request, or nil if the broker hung up.
+func (c *conn) read(req kmsg.Request) kmsg.Response {
+	name := kmsg.NameForKey(req.Key())
+	frame := c.readFrame(fmt.Sprintf("%s v%d", name, req.GetVersion()))
+	if frame == nil {
 		return nil
 	}
 	if id := int32(binary.BigEndian.Uint32(frame)); id != c.sent {

@@ -33,32 +33,16 @@ const parallelRounds = 8
 
 func TestAnswersMatchKafka(t *testing.T) {
 	kafka, firn := startBrokers(t)
-	found := &findings{compared: map[apiVersion]int{}, differences: map[string]*difference{}}
+	found := newFindings()
+	planned := playAll(t, scenarios, firn.versions, func(t *testing.T, s scenario, r round) {
+		found.add(t, s.name, r.play(t, kafka, s), r.play(t, firn, s))
+	})
 
-	var rounds errgroup.Group
-	rounds.SetLimit(parallelRounds)
-	planned := 0
-	for _, s := range scenarios {
-		for _, versions := range s.rounds(t, firn.versions) {
-			planned++
-			r := round{prefix: fmt.Sprintf("r%d-", planned), versions: versions}
-			rounds.Go(func() error {
-				t.Run(s.name+s.label(versions), func(t *testing.T) {
-					found.add(t, s.name, r.play(t, kafka, s), r.play(t, firn, s))
-				})
-				return nil
-			})
-		}
-	}
-	_ = rounds.Wait() // a round reports to its own test
-
-	unused := found.judge(t)
+	found.judge(t, accepted)
 	if found.rounds < planned {
 		return // -run chose some, or one has failed
 	}
-	for _, a := range unused {
-		t.Errorf("this difference no longer occurs; remove it, here and in %s: %+v", manual, a)
-	}
+	found.requireAll(t, accepted)
 	for key, span := range firn.versions {
 		for version := span.first; version <= span.last; version++ {
 			if found.compared[apiVersion{key, version}] == 0 {
@@ -67,6 +51,24 @@ func TestAnswersMatchKafka(t *testing.T) {
 		}
 	}
 	t.Logf("compared %d answers, at %d versions of %d APIs", found.answers, len(found.compared), len(firn.versions))
+}
+
+// playAll calls play in a subtest for each round, and returns how many there are.
+func playAll(t *testing.T, scenarios []scenario, advertised map[kmsg.Key]span, play func(*testing.T, scenario, round)) (planned int) {
+	var rounds errgroup.Group
+	rounds.SetLimit(parallelRounds)
+	for _, s := range scenarios {
+		for _, versions := range s.rounds(t, advertised) {
+			planned++
+			r := round{prefix: fmt.Sprintf("r%d-", planned), versions: versions}
+			rounds.Go(func() error {
+				t.Run(s.name+s.label(versions), func(t *testing.T) { play(t, s, r) })
+				return nil
+			})
+		}
+	}
+	_ = rounds.Wait() // a round reports to its own test
+	return planned
 }
 
 // rounds returns the version of every API in each round.
@@ -112,6 +114,10 @@ type findings struct {
 	differences     map[string]*difference
 }
 
+func newFindings() *findings {
+	return &findings{compared: map[apiVersion]int{}, differences: map[string]*difference{}}
+}
+
 func (f *findings) add(t *testing.T, scenario string, kafka, firn []step) {
 	names := func(steps []step) (names []string) {
 		for _, s := range steps {
@@ -140,27 +146,29 @@ func (f *findings) add(t *testing.T, scenario string, kafka, firn []step) {
 	}
 }
 
-// judge fails for each difference that is not accepted, and returns the
-// accepted ones that did not occur.
-func (f *findings) judge(t *testing.T) (unused []allowance) {
-	used := make([]bool, len(accepted))
+// judge fails for each difference that is not accepted.
+func (f *findings) judge(t *testing.T, accepted []allowance) {
 	var report strings.Builder
 	for _, key := range slices.Sorted(maps.Keys(f.differences)) {
-		d := f.differences[key]
-		if i := slices.IndexFunc(accepted, d.isAllowedBy); i >= 0 {
-			used[i] = true
-			continue
+		if d := f.differences[key]; !slices.ContainsFunc(accepted, d.isAllowedBy) {
+			slices.Sort(d.versions)
+			fmt.Fprintf(&report, "\n%s, at versions %v", d, slices.Compact(d.versions))
 		}
-		slices.Sort(d.versions)
-		fmt.Fprintf(&report, "\n%s, at versions %v", d, slices.Compact(d.versions))
 	}
 	if report.Len() > 0 {
 		t.Errorf("Firn's answers differ from Kafka's:%s", &report)
 	}
+}
+
+// requireAll fails for each accepted difference that did not occur.
+func (f *findings) requireAll(t *testing.T, accepted []allowance) {
+	used := map[int]bool{}
+	for _, d := range f.differences {
+		used[slices.IndexFunc(accepted, d.isAllowedBy)] = true
+	}
 	for i, a := range accepted {
 		if !used[i] {
-			unused = append(unused, a)
+			t.Errorf("this difference no longer occurs; remove it, here and in %s: %+v", manual, a)
 		}
 	}
-	return unused
 }

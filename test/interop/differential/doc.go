@@ -10,7 +10,13 @@
 // That list has the same subjects as the table in docs/compatibility.md, and an
 // entry that no longer occurs must go.
 //
-// To cover a new API, write its scenarios and add them to the table. To run one:
+// TestAccess does the same with SASL and ACLs. Its table has a row for every API,
+// with the least ACLs that a request takes, and each row is sent at every version
+// by users who have them and by users who do not. Its scenarios do state what they
+// expect, so the half that runs on Firn needs neither Kafka nor MinIO.
+//
+// To cover a new API, write its scenarios and its row. To run one of each:
 //
 //	go test ./test/interop/differential -run 'TestAnswersMatchKafka/bad_batches'
+//	go test ./test/interop/differential -run 'TestAccess/Firn/Produce'
 package differential

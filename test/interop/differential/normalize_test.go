@@ -3,7 +3,6 @@ package differential
 import (
 	"errors"
 	"fmt"
-	"net"
 	"reflect"
 	"regexp"
 	"slices"
@@ -26,10 +25,13 @@ const (
 
 // identities are the fields that tell the elements of a list apart. The
 // protocol gives such lists no order.
-var identities = []string{"Topic", "TopicID", "Partition", "Group", "ResourceName", "Name", "MemberID", "InstanceID", "Key", "ApiKey", "TransactionalID"}
+var identities = []string{"Topic", "TopicID", "Partition", "Group", "ResourceName", "Name", "MemberID", "InstanceID", "Key", "ApiKey", "TransactionalID", "User", "Mechanism"}
+
+// aclParts tell ACLs and their resources apart, and only all together.
+var aclParts = []string{"ResourceName", "ResourceType", "ResourcePatternType", "Principal", "Host", "Operation", "PermissionType"}
 
 // ordered are the lists whose order has a meaning all the same.
-var ordered = []string{"ConfigSynonyms", "Headers", "Records", "Results"}
+var ordered = []string{"ConfigSynonyms", "Headers", "Records"}
 
 var anyRound = regexp.MustCompile(`^"r\d+-`)
 
@@ -63,7 +65,7 @@ func (s *script) walk(field string, v reflect.Value) any {
 	case reflect.Slice:
 		return s.walkList(field, v)
 	case reflect.String:
-		return strconv.Quote(strings.TrimPrefix(v.String(), s.prefix))
+		return strconv.Quote(strings.Replace(v.String(), s.prefix, "", 1))
 	}
 	return fmt.Sprint(v.Interface())
 }
@@ -92,6 +94,15 @@ func (s *script) walkList(field string, v reflect.Value) any {
 
 // identity returns the first of the identities that is set, or else one that is blank.
 func identity(element tree) (blank string) {
+	if element[".Principal"] != nil || element[".ACLs"] != nil {
+		var parts []string
+		for _, field := range aclParts {
+			if part, ok := element["."+field].(string); ok {
+				parts = append(parts, strings.Trim(part, `"`))
+			}
+		}
+		return `"` + strings.Join(parts, " ") + `"`
+	}
 	for _, field := range identities {
 		switch label, _ := element["."+field].(string); label {
 		case "":
@@ -130,6 +141,10 @@ func (s *script) mask(field string, value any) (any, bool) {
 			}
 			return someText, true
 		}
+	case []string:
+		if field == "SupportedMechanisms" {
+			return fmt.Sprint(slices.Sorted(slices.Values(v))), true
+		}
 	case string:
 		if v != "" && slices.Contains([]string{"MemberID", "LeaderID", "ClusterID", "Dir"}, field) {
 			return s.meaning(v), true
@@ -141,9 +156,12 @@ func (s *script) mask(field string, value any) (any, bool) {
 			return kmsg.NameForKey(v), true
 		}
 	case int32:
-		if _, port, _ := net.SplitHostPort(s.broker.addr); field == "Port" && strconv.Itoa(int(v)) == port {
+		switch port := fmt.Sprint(":", v); {
+		case field == "Port" && strings.HasSuffix(s.broker.addr, port):
 			return "the broker's", true
-		} else if field == "SessionID" && v != 0 {
+		case field == "Port" && strings.HasSuffix(s.broker.plaintext, port):
+			return "the plaintext listener's", true
+		case field == "SessionID" && v != 0:
 			return s.meaning(sessionID(v)), true
 		}
 	case int64:

@@ -47,12 +47,16 @@ func listOffsetsByTime(s *script) {
 	}
 }
 
+func epochEnd(t topic, partition, current, epoch int32) *kmsg.OffsetForLeaderEpochRequest {
+	return &kmsg.OffsetForLeaderEpochRequest{ReplicaID: -1, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{
+		Topic: t.name, Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{{Partition: partition, CurrentLeaderEpoch: current, LeaderEpoch: epoch}},
+	}}}
+}
+
 func epochEnds(s *script) {
 	t := s.filled()
 	try := func(name string, t topic, partition, current, epoch int32) {
-		s.ask(name, &kmsg.OffsetForLeaderEpochRequest{ReplicaID: -1, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{
-			Topic: t.name, Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{{Partition: partition, CurrentLeaderEpoch: current, LeaderEpoch: epoch}},
-		}}})
+		s.ask(name, epochEnd(t, partition, current, epoch))
 	}
 	try("this epoch", t, 0, 0, 0)
 	try("an empty partition", t, 2, -1, 0)

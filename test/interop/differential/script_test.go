@@ -30,6 +30,8 @@ type script struct {
 	broker *broker
 	conn   *conn
 	behind bool // the broker may not have heard of a change yet
+	// promised are the ACLs of new users. One request creates them all.
+	promised []acl
 
 	steps   []step
 	aliases map[any]string
@@ -68,9 +70,11 @@ func (s *script) before(key kmsg.Key, version int16) string {
 
 // ask sends a request, and has its answer compared. It returns nil if the
 // broker closed the connection, which is an answer like any other.
-func (s *script) ask(name string, req kmsg.Request) kmsg.Response {
+func (s *script) ask(name string, req kmsg.Request, want ...expectation) kmsg.Response {
+	s.t.Helper()
 	resp := s.send(req)
 	s.note(name, kmsg.Key(req.Key()), resp)
+	s.expect(name, resp, want...)
 	return resp
 }
 
@@ -91,7 +95,7 @@ func (s *script) must(req kmsg.Request) kmsg.Response {
 // returns the function that receives the answer.
 func (s *script) begin(name string, req kmsg.Request) (finish func() kmsg.Response) {
 	s.catchUp()
-	c := dial(s.t, s.broker.addr)
+	c := s.broker.dial(s.t)
 	sent := s.encode(req)
 	c.write(sent)
 	return func() kmsg.Response {
@@ -103,12 +107,17 @@ func (s *script) begin(name string, req kmsg.Request) (finish func() kmsg.Respon
 
 // send is ask without the comparison.
 func (s *script) send(req kmsg.Request) kmsg.Response {
+	s.prepare(req)
+	return s.exchange(req)
+}
+
+// prepare waits until whoever answers req has heard of every change.
+func (s *script) prepare(req kmsg.Request) {
 	if slices.Contains(controllerAPIs, kmsg.Key(req.Key())) {
 		s.behind = true
 	} else {
 		s.catchUp()
 	}
-	return s.exchange(req)
 }
 
 func (s *script) catchUp() {
@@ -122,22 +131,26 @@ func (s *script) catchUp() {
 }
 
 func (s *script) exchange(req kmsg.Request) kmsg.Response {
-	if isVerified(req) {
-		verifying.Lock()
-		defer verifying.Unlock()
-	}
-	sent := s.encode(req)
-	s.connection().write(sent)
-	resp := s.decode(s.conn.read(sent))
+	resp := s.exchangeOn(s.connection(), req)
 	if resp == nil {
 		s.conn = nil
 	}
 	return resp
 }
 
+func (s *script) exchangeOn(c *conn, req kmsg.Request) kmsg.Response {
+	if isVerified(req) {
+		verifying.Lock()
+		defer verifying.Unlock()
+	}
+	sent := s.encode(req)
+	c.write(sent)
+	return s.decode(c.read(sent))
+}
+
 func (s *script) connection() *conn {
 	if s.conn == nil {
-		s.conn = dial(s.t, s.broker.addr)
+		s.conn = s.broker.dial(s.t)
 	}
 	return s.conn
 }

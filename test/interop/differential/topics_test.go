@@ -155,15 +155,16 @@ func deleteTopicsGoodAndBad(s *script) {
 	s.ask("the new one is empty", listOffsets(again, latest, 0))
 }
 
+func grow(t topic, count int32, replicas ...[]int32) *kmsg.CreatePartitionsRequest {
+	asked := kmsg.CreatePartitionsRequestTopic{Topic: t.name, Count: count}
+	for _, r := range replicas {
+		asked.Assignment = append(asked.Assignment, kmsg.CreatePartitionsRequestTopicAssignment{Replicas: r})
+	}
+	return &kmsg.CreatePartitionsRequest{TimeoutMillis: timeoutMillis, Topics: []kmsg.CreatePartitionsRequestTopic{asked}}
+}
+
 func createPartitionsGoodAndBad(s *script) {
 	t := s.topic("t", 2)
-	grow := func(t topic, count int32, replicas ...[]int32) *kmsg.CreatePartitionsRequest {
-		asked := kmsg.CreatePartitionsRequestTopic{Topic: t.name, Count: count}
-		for _, r := range replicas {
-			asked.Assignment = append(asked.Assignment, kmsg.CreatePartitionsRequestTopicAssignment{Replicas: r})
-		}
-		return &kmsg.CreatePartitionsRequest{TimeoutMillis: timeoutMillis, Topics: []kmsg.CreatePartitionsRequestTopic{asked}}
-	}
 	s.ask("more", grow(t, 3))
 	s.ask("assigned", grow(t, 4, []int32{1}))
 	for _, count := range []int32{4, 3, 0, -1} {

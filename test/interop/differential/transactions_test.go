@@ -205,22 +205,23 @@ func describeProducers(t topic, partitions ...int32) *kmsg.DescribeProducersRequ
 	return &kmsg.DescribeProducersRequest{Topics: []kmsg.DescribeProducersRequestTopic{{Topic: t.name, Partitions: partitions}}}
 }
 
+func forceAbort(x *transactor, coordinatorEpoch int32, t topic, partitions ...int32) *kmsg.WriteTxnMarkersRequest {
+	return &kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{{
+		ProducerID: x.id, ProducerEpoch: x.epoch, CoordinatorEpoch: coordinatorEpoch,
+		Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: t.name, Partitions: partitions}},
+	}}}
+}
+
 func forcedMarkers(s *script) {
 	t := s.topic("t", 2, oneSegment)
 	s.transactor("x")
 	x := s.transactor("x").write(t, keyed("a", "b"))
-	abort := func(x *transactor, coordinatorEpoch int32, t topic, partitions ...int32) kmsg.Request {
-		return &kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{{
-			ProducerID: x.id, ProducerEpoch: x.epoch, CoordinatorEpoch: coordinatorEpoch,
-			Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: t.name, Partitions: partitions}},
-		}}}
-	}
 	s.ask("producers", describeProducers(t, 0, 1, 2))
 	s.ask("producers of an unknown topic", describeProducers(s.unknownTopic(), 0))
-	s.ask("past epoch", abort(x.but(impostors[0].edit), 0, t, 0))
-	s.ask("unknown topic", abort(x, 0, s.unknownTopic(), 0))
-	s.ask("abort", abort(x, 0, t, 0, 2))
-	s.ask("past coordinator", abort(x, -1, t, 0))
+	s.ask("past epoch", forceAbort(x.but(impostors[0].edit), 0, t, 0))
+	s.ask("unknown topic", forceAbort(x, 0, s.unknownTopic(), 0))
+	s.ask("abort", forceAbort(x, 0, t, 0, 2))
+	s.ask("past coordinator", forceAbort(x, -1, t, 0))
 	s.ask("producers afterwards", describeProducers(t, 0))
 	s.ask("what is left", committedOnly(fetch(t, from(0, 0))))
 }
