@@ -3,6 +3,8 @@
 
 PACKAGES ?= ./...
 BENCH ?= .
+FUZZ ?= Fuzz
+FUZZTIME ?= 10m
 DRIVERS := test/interop/clients/drivers
 SCRIPTS := .ci/run scripts/install-tools $(wildcard scripts/*.sh deploy/*.sh $(DRIVERS)/*/*.sh)
 TOOLS := $(CURDIR)/.tools
@@ -11,7 +13,7 @@ LINTS := lint-go lint-shell lint-python lint-node lint-java
 # The linter's cache holds absolute paths, so another checkout's would give false findings.
 export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 
-.PHONY: build test race lint $(LINTS) tools bench figures clean
+.PHONY: build test race fuzz lint $(LINTS) tools bench figures clean
 
 # gRPC's trace pages use templates, which keep the linker from dropping any unused method.
 build:
@@ -22,6 +24,17 @@ test:
 
 race:
 	go test -race -short $(PACKAGES)
+
+# Go fuzzes one target at a time. By default it would spend up to a minute on
+# shrinking each input that reaches new code. A failure does not stop the others.
+fuzz:
+	@failed=; for package in $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.Dir}}{{end}}' $(PACKAGES)); do \
+	  for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9]*\)(.*/\1/p' "$$package"/*_test.go | grep -E '$(FUZZ)'); do \
+	    echo "$$target, in $$package"; \
+	    go test "$$package" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 50x || failed="$$failed $$target"; \
+	  done; \
+	done; \
+	[ -z "$$failed" ] || { echo "failed:$$failed"; exit 1; }
 
 lint: $(LINTS)
 
