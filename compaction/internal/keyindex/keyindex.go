@@ -32,6 +32,8 @@ const (
 	pageRefSize = 16
 	digestSize  = 16
 	pageEntries = 512
+
+	maxPageBytes = pageEntries * (digestSize + 2*binary.MaxVarintLen64)
 )
 
 // A Digest stands for a key. It is SipHash-2-4-128 under the topic's secret, so

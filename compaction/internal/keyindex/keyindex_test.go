@@ -2,6 +2,7 @@ package keyindex
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"iter"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/internal/testkit/fuzzkit"
 )
 
 // batchOf places records with the given keys at base. Every third is a tombstone.
@@ -82,6 +84,29 @@ func TestEveryFlippedBitIsNoticed(t *testing.T) {
 	}
 	if _, err := scan(built, 10, 17, 0, math.MaxUint64); !errors.Is(err, format.ErrCorrupt) {
 		t.Fatalf("as another segment's index: %v", err)
+	}
+}
+
+func TestAnIndexOutOfOrderIsRefusedThoughItsChecksumsHold(t *testing.T) {
+	const secondDigest, secondEnd = pageRefSize, pageRefSize + 8
+	be, secondEntry := binary.BigEndian, digestSize+1
+	for name, spoil := range map[string]func(refs, pages []byte){
+		"a page that ends before it begins": func(refs, _ []byte) { be.PutUint32(refs[secondEnd:], 1) },
+		"a page of 4 GiB":                   func(refs, _ []byte) { be.PutUint32(refs[len(refs)-8:], math.MaxUint32) },
+		"pages out of order":                func(refs, _ []byte) { be.PutUint64(refs[secondDigest:], 6) },
+		"an entry below its page":           func(_, pages []byte) { be.PutUint64(pages[secondEntry:], 4) },
+		"an entry above its page":           func(refs, _ []byte) { be.PutUint64(refs[secondDigest:], 2); be.PutUint64(refs[2*secondDigest:], 2) },
+		"entries out of order":              func(_, pages []byte) { be.PutUint64(pages[secondEntry+8:], 1) },
+		"an offset past the segment":        func(_, pages []byte) { pages[len(pages)-1]++ },
+	} {
+		refs, pages := inPages(entryAt(1, fuzzBase), entryAt(5, fuzzBase+1), entryAt(5, fuzzEnd-1))
+		spoil(refs, pages)
+		index, headBytes := assemble(refs, pages)
+		fuzzkit.Within(t, 4*ReadBytes, func() {
+			if _, err := scanStored(index, headBytes, 0, math.MaxUint64); !errors.Is(err, format.ErrCorrupt) {
+				t.Errorf("%s: got error %v", name, err)
+			}
+		})
 	}
 }
 

@@ -32,6 +32,14 @@ func Check(head []byte, base, end int64) error {
 	if int64(binary.BigEndian.Uint64(directory)) != base || int64(binary.BigEndian.Uint64(directory[8:])) != end {
 		return format.Corruptf("the key index is another segment's")
 	}
+	// Scan allocates the sizes that the directory gives, and searches its digests.
+	x := Open(head, nil)
+	for page := range x.pages() {
+		lo, hi := x.bounds(page)
+		if size := x.position(page+1) - x.position(page); lo > hi || size <= 0 || size > maxPageBytes {
+			return format.Corruptf("page %d of a key index is empty or out of place", page)
+		}
+	}
 	return nil
 }
 
@@ -40,11 +48,11 @@ type Index struct {
 	// Aborted, if set, says which transactional records Scan leaves out.
 	Aborted func(producerID, offset int64) bool
 
-	head    []byte
-	refs    []byte
-	pagesAt int64
-	base    int64
-	readAt  func(p []byte, position int64) error
+	head      []byte
+	refs      []byte
+	pagesAt   int64
+	base, end int64
+	readAt    func(p []byte, position int64) error
 }
 
 // Open returns the index that has this head, which has passed Check. readAt
@@ -52,7 +60,8 @@ type Index struct {
 func Open(head []byte, readAt func(p []byte, position int64) error) Index {
 	pagesAt := lengthSize + binary.BigEndian.Uint32(head)
 	directory := format.Payload(head[lengthSize:pagesAt])
-	return Index{nil, head, directory[offsetsSize:], int64(pagesAt), int64(binary.BigEndian.Uint64(directory)), readAt}
+	base, end := int64(binary.BigEndian.Uint64(directory)), int64(binary.BigEndian.Uint64(directory[8:]))
+	return Index{nil, head, directory[offsetsSize:], int64(pagesAt), base, end, readAt}
 }
 
 func (x Index) pages() int { return len(x.refs) / pageRefSize }
@@ -93,6 +102,7 @@ func (x Index) Scan(lo, hi uint64, want func(lo, hi uint64) bool, fn func([]Entr
 
 	var buffer []byte
 	var entries []Entry
+	var last Digest
 	for len(wanted) > 0 {
 		start, n := x.position(wanted[0]), 1
 		for n < len(wanted) && wanted[n]-wanted[n-1] <= maxSkipped+1 && x.position(wanted[n]+1)-start <= ReadBytes {
@@ -110,7 +120,7 @@ func (x Index) Scan(lo, hi uint64, want func(lo, hi uint64) bool, fn func([]Entr
 		}
 		for _, page := range wanted[:n] {
 			var err error
-			if entries, err = x.decode(entries[:0], page, data[x.position(page)-start:x.position(page+1)-start], lo, hi); err != nil {
+			if entries, err = x.decode(entries[:0], page, data[x.position(page)-start:x.position(page+1)-start], lo, hi, &last); err != nil {
 				return err
 			}
 			if err := fn(entries); err != nil {
@@ -122,10 +132,12 @@ func (x Index) Scan(lo, hi uint64, want func(lo, hi uint64) bool, fn func([]Entr
 	return nil
 }
 
-func (x Index) decode(entries []Entry, page int, data []byte, lo, hi uint64) ([]Entry, error) {
+// decode appends a page's entries from lo to hi. None may sort before last, which it moves on.
+func (x Index) decode(entries []Entry, page int, data []byte, lo, hi uint64, last *Digest) ([]Entry, error) {
 	if format.Checksum(data) != binary.BigEndian.Uint32(x.refs[page*pageRefSize+12:]) {
 		return nil, format.Corruptf("checksum mismatch in page %d of a key index", page)
 	}
+	from, to := x.bounds(page)
 	for len(data) > 0 {
 		mark, n := binary.Uvarint(data[min(digestSize, len(data)):])
 		var producerID uint64
@@ -138,6 +150,10 @@ func (x Index) decode(entries []Entry, page int, data []byte, lo, hi uint64) ([]
 			return nil, format.Corruptf("page %d of a key index is cut short", page)
 		}
 		e := Entry{Digest{binary.BigEndian.Uint64(data), binary.BigEndian.Uint64(data[8:])}, mark + uint64(x.base)<<flagBits}
+		if e.Hi < from || e.Hi > to || e.Compare(*last) < 0 || mark>>flagBits >= uint64(x.end-x.base) {
+			return nil, format.Corruptf("page %d of a key index has an entry out of place", page)
+		}
+		*last = e.Digest
 		if lo <= e.Hi && e.Hi <= hi && (mark&transactionalFlag == 0 || x.Aborted == nil || !x.Aborted(int64(producerID), e.Offset())) {
 			entries = append(entries, e)
 		}

@@ -49,7 +49,12 @@ func NewLayout(objectBytes int64) Layout {
 	block := min(max(objectBytes/8, minBlockBytes), maxBlockBytes)
 	// Any two neighbours together exceed the size of one.
 	blocks := 2*objectBytes/block + 1
-	return Layout{objectBytes - (format.Overhead + countSize + blocks*entrySize + lengthSize), block}
+	return Layout{objectBytes - FooterBytes(int(blocks), 0), block}
+}
+
+// FooterBytes returns the size of a footer that lists so many blocks and aborted transactions.
+func FooterBytes(blocks, aborted int) int64 {
+	return format.Overhead + countSize + int64(blocks)*entrySize + int64(aborted)*abortSize + lengthSize
 }
 
 // A Block is a run of batches.
@@ -137,7 +142,29 @@ func Open(stored []byte, batchBytes, nextOffset int64) (Footer, error) {
 	if last := f.Block(f.Len() - 1); last.Position+last.Size != batchBytes || last.NextOffset != nextOffset {
 		return nil, format.Corruptf("the footer is another segment's: it ends at offset %d, not %d", last.NextOffset, nextOffset)
 	}
+	if err := f.checkOrder(batchBytes); err != nil {
+		return nil, err
+	}
 	return f, nil
+}
+
+// checkOrder is for what a checksum cannot vouch for: readers allocate the sizes
+// that a footer gives, and search its lists.
+func (f Footer) checkOrder(batchBytes int64) error {
+	var offset int64
+	for i := range f.Len() {
+		b := f.Block(i)
+		if b.NextOffset <= offset || b.Size < record.HeaderSize || b.Size > batchBytes-b.Position {
+			return format.Corruptf("block %d of the footer is empty or out of place", i)
+		}
+		offset = b.NextOffset
+	}
+	for i := 1; i < f.aborts(); i++ {
+		if f.abort(i).Marker <= f.abort(i-1).Marker {
+			return format.Corruptf("aborted transaction %d of the footer is out of place", i)
+		}
+	}
+	return nil
 }
 
 // Len returns the number of blocks.
@@ -160,16 +187,20 @@ func (f Footer) Find(offset int64) int {
 }
 
 func (f Footer) abortsAt() int { return countSize + f.Len()*entrySize }
+func (f Footer) aborts() int   { return (len(f) - f.abortsAt()) / abortSize }
+
+func (f Footer) abort(i int) producers.Span {
+	field := func(at int) int64 { return int64(binary.BigEndian.Uint64(f[f.abortsAt()+i*abortSize+at:])) }
+	return producers.Span{ProducerID: field(0), First: field(8), Marker: field(16)}
+}
 
 // AppendAborted appends the aborted transactions that begin before below, and
 // whose markers are at or past from.
 func (f Footer) AppendAborted(spans []producers.Span, from, below int64) []producers.Span {
-	list := f[f.abortsAt():]
-	field := func(i, at int) int64 { return int64(binary.BigEndian.Uint64(list[i*abortSize+at:])) }
-	n := len(list) / abortSize
-	for i := sort.Search(n, func(i int) bool { return field(i, 16) >= from }); i < n; i++ {
-		if field(i, 8) < below {
-			spans = append(spans, producers.Span{ProducerID: field(i, 0), First: field(i, 8), Marker: field(i, 16)})
+	n := f.aborts()
+	for i := sort.Search(n, func(i int) bool { return f.abort(i).Marker >= from }); i < n; i++ {
+		if s := f.abort(i); s.First < below {
+			spans = append(spans, s)
 		}
 	}
 	return spans

@@ -172,3 +172,32 @@ func TestAFooterThatIsCutOrAnothersIsRefused(t *testing.T) {
 	refuse("another end offset", o.footer, size, o.next+1)
 	refuse("no blocks", layout.NewBuilder().Finish(), 0, 0)
 }
+
+func TestAFooterOutOfOrderIsRefusedThoughItsChecksumHolds(t *testing.T) {
+	layout := segfile.NewLayout(8 << 10)
+	o, builder := fill(layout, 1, 100), layout.NewBuilder()
+	for _, b := range o.batches {
+		builder.Add(b)
+	}
+	builder.AddAborted(producers.Span{First: 1, Marker: 2})
+	builder.AddAborted(producers.Span{First: 3, Marker: 4})
+	o.footer = builder.Finish()
+	sound := o.open(t)
+	const secondOffset, secondEnd = countSize + entrySize, countSize + entrySize + 8
+	for name, c := range map[string]struct {
+		at    int
+		value int64
+	}{
+		"a block that ends before it begins":  {secondEnd, 1},
+		"an empty block":                      {secondEnd, sound.Block(1).Position},
+		"a block of 8 GiB":                    {secondEnd, 8 << 30},
+		"offsets that fall":                   {secondOffset, sound.Block(0).NextOffset - 1},
+		"a marker before the one listed last": {len(sound) - 8, 1},
+	} {
+		payload := slices.Clone(sound)
+		binary.BigEndian.PutUint64(payload[c.at:], uint64(c.value))
+		if _, err := segfile.Open(sealFooter(payload), int64(len(o.data)), o.next); !errors.Is(err, format.ErrCorrupt) {
+			t.Errorf("%s: got error %v", name, err)
+		}
+	}
+}
