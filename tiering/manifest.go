@@ -7,7 +7,6 @@ import (
 	"sort"
 
 	"github.com/firnlog/firn/internal/catalog"
-	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/internal/register"
 	"github.com/firnlog/firn/internal/uid"
 	"github.com/firnlog/firn/objectstore"
@@ -87,28 +86,6 @@ func (m *Manifest) Clone() *Manifest {
 	next.Epochs, next.Segments, next.Traces = slices.Clone(m.Epochs), slices.Clone(m.Segments), slices.Clone(m.Traces)
 	next.Compaction.Checkpoints = slices.Clone(m.Compaction.Checkpoints)
 	return &next
-}
-
-// Check refuses a manifest that contradicts itself, and indexes one that does not.
-func (m *Manifest) Check() error {
-	if len(m.Epochs) == 0 && !m.Deleted {
-		return format.Corruptf("the manifest has no epoch")
-	}
-	var end int64
-	for _, s := range m.Segments {
-		if s.Base < end || s.End <= s.Base || s.End > m.End || s.Bytes <= 0 || s.FooterBytes <= 0 {
-			return format.Corruptf("segment %s, at offsets %d to %d, is empty or out of place", s.Name, s.Base, s.End)
-		}
-		end = s.End
-	}
-	m.intactFrom = m.End
-	for _, s := range slices.Backward(m.Segments) {
-		if s.End != m.intactFrom || s.Records != s.End-s.Base || s.Transactions.Expiring > 0 {
-			break
-		}
-		m.intactFrom = s.Base
-	}
-	return nil
 }
 
 // Bytes returns the size of the batches in the bucket.

@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"regexp"
+	"path"
 	"strconv"
+	"strings"
 
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/uid"
@@ -112,15 +113,18 @@ type objectName struct {
 	epoch int32
 }
 
-var objectNamePattern = regexp.MustCompile(`^(\d{20})-(\d{1,10})-[0-9a-f]{16}\.(?:seg|keys|parked)$`)
-
 // parseObjectName recognises the names that newObjectName gives, and no others.
+// Every commit checks all of a manifest's, so a regular expression is too slow.
 func parseObjectName(name string) (objectName, bool) {
-	match := objectNamePattern.FindStringSubmatch(name)
-	if match == nil {
+	suffix := path.Ext(name)
+	baseText, rest, _ := strings.Cut(strings.TrimSuffix(name, suffix), "-")
+	epochText, random, _ := strings.Cut(rest, "-")
+	base, baseErr := strconv.ParseUint(baseText, 10, 63)
+	epoch, epochErr := strconv.ParseUint(epochText, 10, 31)
+	if baseErr != nil || epochErr != nil || len(baseText) != 20 || len(epochText) > 10 ||
+		len(random) != 16 || strings.Trim(random, "0123456789abcdef") != "" ||
+		suffix != segmentSuffix && suffix != indexSuffix && suffix != parkedSuffix {
 		return objectName{}, false
 	}
-	base, baseErr := strconv.ParseInt(match[1], 10, 64)
-	epoch, epochErr := strconv.ParseInt(match[2], 10, 32)
-	return objectName{name, base, int32(epoch)}, baseErr == nil && epochErr == nil
+	return objectName{name, int64(base), int32(epoch)}, true
 }

@@ -144,7 +144,7 @@ func TestCheckComparesTheManifestWithItsObjects(t *testing.T) {
 		manifest := p.Prefix() + "manifest"
 		r.Stop()
 		editManifest(r, manifest, func(m *tiering.Manifest) {
-			m.Segments[0].Records++
+			m.Segments[0].Records, m.Segments[0].Keys.Entries = 0, 0
 			m.Segments[1].MaxTimestamp--
 			m.Segments[2].Keys.Tombstones = &[2]int64{2, 2}
 		})
