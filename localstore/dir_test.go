@@ -72,6 +72,9 @@ func TestTheIdentityIsDurableAndChecked(t *testing.T) {
 		_, err := OpenDir(r.disk, dataDir, Options{})
 		failsWith(t, err, format.ErrCorrupt)
 	}
+	edit(t, r.disk, dataDir+"/"+identityFile, func([]byte) []byte { return make([]byte, maxIdentityBytes+1) })
+	_, err := OpenDir(r.disk, dataDir, Options{})
+	failsWith(t, err, format.ErrCorrupt)
 }
 
 func TestHeadsThatAreNotOpenAreListedAndCounted(t *testing.T) {

@@ -59,11 +59,12 @@ func (d *Dir) loadIdentity() error {
 	frame, err := vfs.ReadFile(d.fs, filepath.Join(d.path, identityFile), maxIdentityBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return d.SetIdentity(Identity{ID: uid.New()})
-	} else if err != nil {
-		return err
 	}
 	var id Identity
-	payload, err := format.Open(identityMagic, frame)
+	var payload []byte
+	if err == nil {
+		payload, err = format.Open(identityMagic, frame)
+	}
 	if err == nil {
 		_, err = decode(payload, &id)
 	}

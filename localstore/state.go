@@ -11,6 +11,7 @@ import (
 
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/format"
+	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/uid"
 	"github.com/firnlog/firn/internal/vfs"
 )
@@ -179,10 +180,26 @@ func (d *Dir) readState(name string) (state, error) {
 		rest, err = decode(rest, &seg)
 		s.segments = append(s.segments, seg)
 	}
+	if err == nil {
+		err = s.check()
+	}
 	if err != nil {
 		return state{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return s, nil
+}
+
+// check is for what a checksum cannot vouch for. Recovery takes a closed segment's
+// extent on trust, and deletes the files that do not follow on from it.
+func (s state) check() error {
+	for i, seg := range s.segments {
+		e := seg.Extent
+		if seg.Base < 0 || i > 0 && seg.Base != s.segments[i-1].Extent.End || e.End <= seg.Base || e.End > s.RecoveryPoint ||
+			e.End-1-seg.Base > maxRelativeOffset || e.Bytes < record.HeaderSize || e.Bytes > maxSegmentBytes {
+			return format.Corruptf("the segment of offsets %d to %d, in %d bytes, is empty or out of place", seg.Base, e.End, e.Bytes)
+		}
+	}
+	return nil
 }
 
 // decode fills a struct of fixed size from the start of b, and returns the rest.

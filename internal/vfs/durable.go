@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"path/filepath"
 	"syscall"
+
+	"github.com/firnlog/firn/internal/format"
 )
 
 // TempSuffix ends the name of the file that ReplaceFile writes first. A crash
@@ -39,7 +41,8 @@ func ReplaceFile(fsys FS, path string, data []byte) error {
 	return fsys.SyncDir(filepath.Dir(path))
 }
 
-// ReadFile returns the contents of a file of at most limit bytes.
+// ReadFile returns the contents of a file of at most limit bytes. A larger one
+// cannot be what was written there, so it is format.ErrCorrupt.
 func ReadFile(fsys FS, path string, limit int64) ([]byte, error) {
 	f, err := fsys.Open(path)
 	if err != nil {
@@ -51,7 +54,7 @@ func ReadFile(fsys FS, path string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	if size > limit {
-		return nil, fmt.Errorf("read %s: %d bytes exceed the limit of %d", path, size, limit)
+		return nil, format.Corruptf("read %s: %d bytes exceed the limit of %d", path, size, limit)
 	}
 	data := make([]byte, size)
 	if n, err := f.ReadAt(data, 0); n < len(data) {
