@@ -120,6 +120,9 @@ func (m *Machine) replayGroup(r record.Record) error {
 		return errors.New("a group has members, and no protocol or leader")
 	}
 	for _, mem := range v.Members {
+		if g.byID[mem.MemberID] != nil || mem.InstanceID != nil && g.byInstance[*mem.InstanceID] != nil {
+			return errors.New("a group lists one member twice")
+		}
 		m.addMember(g, &member{
 			id: mem.MemberID, instance: mem.InstanceID, clientID: mem.ClientID, clientHost: mem.ClientHost,
 			sessionMs: mem.SessionTimeoutMillis, rebalanceMs: mem.RebalanceTimeoutMillis, assignment: mem.Assignment,

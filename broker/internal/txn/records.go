@@ -62,6 +62,10 @@ func decode(value []byte) (entry, error) {
 	if v.Version != valueVersion || e.state < 0 || e.state >= NumStates {
 		return entry{}, errUnknownRecord
 	}
+	// An open transaction needs one more epoch to be aborted in.
+	if p := e.producer; p.ID < 0 || p.Epoch < 0 || e.state == ongoing && p.Epoch > lastEpoch {
+		return entry{}, fmt.Errorf("no marker could name producer %d at epoch %d", p.ID, p.Epoch)
+	}
 	v.UnknownTags.Each(func(tag uint32, field []byte) {
 		if tag == previousEpochTag && len(field) == 2 {
 			e.previous = Producer{v.PreviousProducerID, int16(binary.BigEndian.Uint16(field))}
