@@ -2,6 +2,7 @@ package objectstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -41,12 +42,17 @@ type Options struct {
 // alone, and a bucket needs no closing.
 func Open(ctx context.Context, url string, o Options) (Bucket, error) {
 	o.Logger = telemetry.Logger(o.Logger)
+	e, err := o.encryption()
+	if err != nil {
+		return nil, err
+	}
 	var b Bucket
-	var err error
-	switch scheme, location, _ := strings.Cut(url, "://"); scheme {
-	case "s3":
-		b, err = openS3(ctx, location, o)
-	case "file":
+	switch scheme, location, _ := strings.Cut(url, "://"); {
+	case scheme == "s3":
+		b, err = openS3(ctx, location, e, o)
+	case scheme == "file" && e.method != "":
+		err = errors.New("s3.sse is set, and Firn cannot encrypt a directory; give --bucket an s3:// URL, or remove s3.sse and encrypt the disk")
+	case scheme == "file":
 		b, err = openDir(location, o)
 	default:
 		return nil, fmt.Errorf("%q is not a bucket URL: write s3://NAME/PREFIX or file:///DIR, and give a server's address with --s3-endpoint", redact(url))
@@ -54,7 +60,7 @@ func Open(ctx context.Context, url string, o Options) (Bucket, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open bucket %s: %w", redact(url), err)
 	}
-	return &guarded{backEnd: newMetered(b, o), readOnly: o.ReadOnly}, nil
+	return &guarded{backEnd: newMetered(b, o), readOnly: o.ReadOnly, usesKMS: e.method == withKMS}, nil
 }
 
 // redact hides a password that was put in a URL, before the URL is printed.

@@ -56,7 +56,7 @@ func Probe(ctx context.Context, b Bucket) error {
 	case errors.Is(err, ErrDenied):
 		return fmt.Errorf("%w; Firn needs to write to the bucket (on S3, allow s3:PutObject and s3:GetObject)", err)
 	default:
-		return fmt.Errorf("check conditional writes: %w", err)
+		return fmt.Errorf("check the bucket's writes: %w", err)
 	}
 }
 
@@ -71,7 +71,19 @@ func probeConditions(ctx context.Context, b Bucket, key string) error {
 	var g errgroup.Group
 	g.Go(func() error { return mustRefuse(ctx, b, key, "If-None-Match", Condition{Absent: true}) })
 	g.Go(func() error { return mustRefuse(ctx, b, key, "If-Match", Condition{Match: stale}) })
+	if opened, ok := b.(*guarded); ok && opened.usesKMS {
+		g.Go(func() error { return mustDecrypt(ctx, b, key) })
+	}
 	return g.Wait()
+}
+
+// mustDecrypt is for KMS, where writing and reading take different permissions. A
+// new cluster reads nothing, and would learn of that only when it needs its data.
+func mustDecrypt(ctx context.Context, b Bucket, key string) error {
+	if _, _, err := b.Get(ctx, key); err != nil {
+		return fmt.Errorf("%w; to read what it writes under s3.sse=%s, %s", err, withKMS, kmsPermissions)
+	}
+	return nil
 }
 
 func mustWrite(ctx context.Context, b Bucket, key, text string, cond Condition) (ETag, error) {

@@ -17,11 +17,12 @@ import (
 
 // s3Bucket is the objects under one prefix of an S3 bucket.
 type s3Bucket struct {
-	client   *s3.Client
-	name     string
-	prefix   string // empty, or ends in a slash
-	log      *slog.Logger
-	patience patience
+	client     *s3.Client
+	name       string
+	prefix     string // empty, or ends in a slash
+	log        *slog.Logger
+	patience   patience
+	encryption encryption
 
 	// What the store's answers have shown so far.
 	versioned      atomic.Bool

@@ -60,7 +60,8 @@ func (e *s3Error) locked() bool {
 func (e *s3Error) passing() bool {
 	switch e.code {
 	case "ConditionalRequestConflict", "OperationAborted", "RequestTimeout", "IncompleteBody", "BadDigest",
-		"XAmzContentChecksumMismatch", "InternalError", "ServiceUnavailable", "SlowDown":
+		"XAmzContentChecksumMismatch", "InternalError", "ServiceUnavailable", "SlowDown",
+		"ThrottlingException", "KMS.ThrottlingException":
 		return true
 	}
 	return e.status == http.StatusRequestTimeout || e.status == http.StatusTooManyRequests ||

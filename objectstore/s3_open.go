@@ -34,7 +34,7 @@ const (
 // bucketName is wider than Amazon's rule, as other stores' rules are.
 var bucketName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
-func openS3(ctx context.Context, location string, o Options) (*s3Bucket, error) {
+func openS3(ctx context.Context, location string, e encryption, o Options) (*s3Bucket, error) {
 	name, prefix, _ := strings.Cut(location, "/")
 	if !bucketName.MatchString(name) {
 		return nil, errors.New("no valid bucket name: write s3://NAME/PREFIX, with a server's address in --s3-endpoint and keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
@@ -49,7 +49,7 @@ func openS3(ctx context.Context, location string, o Options) (*s3Bucket, error) 
 	if err != nil {
 		return nil, err
 	}
-	b := &s3Bucket{client: client, name: name, prefix: prefix, log: o.Logger, patience: defaultPatience}
+	b := &s3Bucket{client: client, name: name, prefix: prefix, log: o.Logger, patience: defaultPatience, encryption: e}
 	if err := b.verify(ctx); err != nil {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()

@@ -40,8 +40,13 @@ func (b *s3Bucket) Put(ctx context.Context, key string, body *io.SectionReader, 
 	case errors.Is(err, ErrDenied) && u.inDoubt:
 		// Not wrapped: ErrDenied would promise that nothing was written.
 		return "", fmt.Errorf("%s, after an attempt that may still land", err.Error())
+	case answered && b.encryption.blamedBy(answer):
+		return "", fmt.Errorf("%w; %s", err, b.encryption.advice())
 	case answered && answer.status == http.StatusNotImplemented && cond != Condition{}:
-		return "", fmt.Errorf("%w; Firn needs a store that implements If-None-Match and If-Match on PUT", err)
+		err = fmt.Errorf("%w; Firn needs a store that implements If-None-Match and If-Match on PUT", err)
+	}
+	if b.encryption.method != "" && (badRequest(err) || errors.Is(err, ErrDenied)) {
+		err = fmt.Errorf("%w; it may be that %s", err, b.encryption.advice())
 	}
 	return etag, err
 }
@@ -67,6 +72,7 @@ func (u *upload) send(ctx context.Context, withMD5 bool) (etag ETag, err error) 
 	if err != nil {
 		return "", err
 	}
+	b.encryption.request(&in)
 	if u.cond.Absent {
 		in.IfNoneMatch = aws.String("*")
 	}
@@ -88,6 +94,9 @@ func (u *upload) send(ctx context.Context, withMD5 bool) (etag ETag, err error) 
 		}
 		if version := aws.ToString(out.VersionId); version != "" && version != nullVersion {
 			b.versioned.Store(true)
+		}
+		if err := b.encryption.confirm(out); err != nil {
+			return final{err}
 		}
 		return nil
 	})

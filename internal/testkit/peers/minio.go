@@ -35,7 +35,7 @@ func MinIO(t testing.TB, settings ...string) *S3Server {
 		addr := FreeAddr(t)
 		process := startServer(t, dir, env, path, "server", "--quiet", "--address", addr, filepath.Join(dir, "data"))
 		s := newS3Server(t, "http://"+addr)
-		if s.awaitReady(t.Context(), process.exited) {
+		if s.Dir = dir; s.awaitReady(t.Context(), process.exited) {
 			return s
 		}
 		if process.stop(); attempt == startAttempts {

@@ -28,6 +28,8 @@ type S3Server struct {
 	Endpoint string
 	// Client reaches the server behind Firn's back. It does not retry.
 	Client *s3.Client
+	// Dir holds the server's files, unless it keeps them in memory.
+	Dir string
 
 	buckets atomic.Int32
 }
