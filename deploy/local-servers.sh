@@ -8,13 +8,13 @@ dir=${LOCAL_DIR:-$root/$name-data}
 minio_port=${MINIO_PORT:-9000}
 endpoint=http://127.0.0.1:$minio_port
 bucket=firn
+secret_file=$dir/minio-secret
 start_seconds=60
 stopping=''
 brokers=() # their process ids
 servers=() # the names of what they depend on, by process id
 
-export AWS_ACCESS_KEY_ID=firn-local AWS_SECRET_ACCESS_KEY=firn-local-secret
-export AWS_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true
+export AWS_ACCESS_KEY_ID=firn-local AWS_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true
 unset AWS_SESSION_TOKEN AWS_PROFILE
 
 say() { echo "$name: $*" >&2; }
@@ -41,11 +41,15 @@ find_tool() {
   echo "$root/.tools/bin/$1"
 }
 
+# The secret goes on no command line, which every user of the machine can read.
+load_secret() {
+  [[ -s $secret_file ]] || od -An -N20 -tx1 /dev/urandom | tr -d ' \n' >"$secret_file"
+  AWS_SECRET_ACCESS_KEY=$(<"$secret_file")
+  export AWS_SECRET_ACCESS_KEY
+}
+
 prepare() {
   check_port MINIO_PORT "$minio_port"
-  if ! mkdir -p "$dir/minio" 2>/dev/null || [[ ! -w $dir ]]; then
-    die "cannot write to $dir; set LOCAL_DIR to another directory"
-  fi
   command -v curl >/dev/null || die "curl is needed to make the bucket; install curl 7.75 or later"
   firn=${FIRN:-$root/bin/firn}
   if [[ -z ${FIRN:-} ]] && command -v go >/dev/null; then
@@ -53,6 +57,11 @@ prepare() {
     go build -C "$root" -tags grpcnotrace -o "$firn" ./cmd/firn || die "Firn does not build"
   fi
   command -v "$firn" >/dev/null || die "$firn is not a program; install Go to have it built, or set FIRN to a firn binary"
+  umask 077 # from here on: MinIO would let everyone read its files
+  if ! mkdir -p "$dir/minio" 2>/dev/null || [[ ! -w $dir ]]; then
+    die "cannot write to $dir; set LOCAL_DIR to another directory"
+  fi
+  load_secret
   trap on_signal INT TERM HUP
   trap stop_all EXIT
 }
@@ -82,18 +91,17 @@ start_server() {
 
 # MinIO answers 409 if the bucket is there already.
 make_bucket() {
-  [[ $(request --aws-sigv4 "aws:amz:$AWS_REGION:s3" --user "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" \
-    --header 'x-amz-content-sha256: UNSIGNED-PAYLOAD' --request PUT "$endpoint/$bucket") =~ ^(200|409)$ ]]
+  [[ $(request --aws-sigv4 "aws:amz:$AWS_REGION:s3" --header 'x-amz-content-sha256: UNSIGNED-PAYLOAD' \
+    --request PUT "$endpoint/$bucket" --config - <<<"user = $AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY") =~ ^(200|409)$ ]]
 }
 
 start_minio() {
   local minio
   minio=$(find_tool minio)
-  start_server minio make_bucket \
-    env MINIO_ROOT_USER="$AWS_ACCESS_KEY_ID" MINIO_ROOT_PASSWORD="$AWS_SECRET_ACCESS_KEY" MINIO_UPDATE=off MINIO_BROWSER=off \
-    "$minio" server --quiet --certs-dir "$dir/minio-certs" --address "127.0.0.1:$minio_port" "$dir/minio"
+  MINIO_ROOT_USER=$AWS_ACCESS_KEY_ID MINIO_ROOT_PASSWORD=$AWS_SECRET_ACCESS_KEY MINIO_UPDATE=off MINIO_BROWSER=off \
+    start_server minio make_bucket "$minio" server --quiet --certs-dir "$dir/minio-certs" --address "127.0.0.1:$minio_port" "$dir/minio"
   say "MinIO is at $endpoint, with its data in $dir. To read the bucket yourself:"
-  say "  export AWS_ACCESS_KEY_ID=$AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY=$AWS_SECRET_ACCESS_KEY"
+  say "  export AWS_ACCESS_KEY_ID=$AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY=\$(cat $(printf %q "$secret_file"))"
   say "  $firn inspect TOPIC --bucket s3://$bucket --s3-endpoint $endpoint"
 }
 

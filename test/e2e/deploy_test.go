@@ -17,7 +17,9 @@ import (
 
 // leashed runs a command, and sends it SIGTERM once stdin closes, which happens
 // however the test's process ends. Killing the script would leave its servers.
+// With no umask, a file is private only if its maker has seen to that.
 const leashed = `
+umask 0
 exec 3<&0
 "$@" & command=$!
 { read -r _ <&3; kill "$command"; } & watcher=$!
@@ -37,6 +39,7 @@ func TestTheLocalMinIOScriptServesARecordAndStopsCleanly(t *testing.T) {
 	expectRecords(t, b, "greetings", "hello")
 	must(t, stop())
 	expectClosed(t, b.Addr, b.Admin, minio)
+	expectPrivate(t, dir)
 
 	// Firn stopped before MinIO did, so MinIO has the record.
 	must(t, os.RemoveAll(filepath.Join(dir, "firn")))
@@ -66,6 +69,7 @@ func TestTheLocalClusterScriptServesFromThreeBrokersAndStopsCleanly(t *testing.T
 	}
 	must(t, stop())
 	expectClosed(t, addrs...)
+	expectPrivate(t, dir)
 
 	stop = startScript(t, "cluster-local.sh", 3, dir, env)
 	expectRecords(t, brokers[2], "greetings", "hello")
@@ -82,6 +86,17 @@ func expectClosed(t *testing.T, addrs ...string) {
 			t.Errorf("%s is still served", addr)
 		}
 	}
+}
+
+// expectPrivate checks that only their owner may use the files under dir.
+func expectPrivate(t *testing.T, dir string) {
+	t.Helper()
+	must(t, filepath.Walk(dir, func(path string, info os.FileInfo, err error) error {
+		if err == nil && path != dir && info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s has the mode %v", path, info.Mode())
+		}
+		return err
+	}))
 }
 
 // startScript returns once a script of deploy/ has so many brokers ready.
@@ -110,7 +125,12 @@ func startScript(t *testing.T, name string, brokers int, dir string, env []strin
 		}
 		return nil
 	})
-	t.Cleanup(func() { _ = stop() })
+	t.Cleanup(func() {
+		_ = stop()
+		if secret, err := os.ReadFile(filepath.Join(dir, "minio-secret")); err != nil || strings.Contains(output(), string(secret)) {
+			t.Errorf("MinIO's secret is not in its file alone: %v", err)
+		}
+	})
 
 	firnproc.Eventually(t, func() error {
 		if len(exited) > 0 {
