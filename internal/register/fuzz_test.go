@@ -36,7 +36,8 @@ func FuzzRecords(f *testing.F) {
 		opens func(testing.TB, *fakebucket.Bucket) bool
 		data  string
 	}{
-		{useCatalog, `{"format_version":1,"cluster_id":ID,"topics":[{"name":"t","id":ID,"partitions":2,"replication_factor":1,"secret":ID,` +
+		{useCatalog, `{"format_version":1,"cluster_id":ID,"secret":ID,"access":{"credentials":[{"user":"u","mechanism":1,"salt":"AA=="}],` +
+			`"acls":[{"resource":2,"name":"t","principal":"User:u"}]},"topics":[{"name":"t","id":ID,"partitions":2,"replication_factor":1,"secret":ID,` +
 			`"configs":{"retention.ms":"1"},"owners":[1,2],"replicas":{"1":[2,-1]}}],"deleted":[{"id":ID,"time":1,"number":1}],"next_producer_id":9}`},
 		{useBroker, `{"node":1,"incarnation":2,"dir":ID,"state":"fenced","address":"h:1","journal":{"used":true,"trim":3,"seal":4},` +
 			`"kept":["t-0"],"awaited":[{"node":1,"incarnation":1,"dir":ID}],"retired":[ID],"written_off":[ID]}`},
@@ -129,6 +130,8 @@ func useCatalog(t testing.TB, b *fakebucket.Bucket) bool {
 			topic.Journaled(0)
 			_ = c.Configure(topic.ID, nil)
 		}
+		c.Access.CredentialsOf("u")
+		_ = c.EditAccess(func(a *catalog.Access) { a.Credentials = append(a.Credentials, catalog.Credential{User: "new"}) })
 		c.JournalInternals(2)
 		_ = c.Create(catalog.NewTopic("new", 1, 1, nil))
 		if first := c.All(); len(first) > 0 {
