@@ -17,6 +17,9 @@ type socket interface {
 	syscall.Conn
 }
 
+// A watchedSocket is told of each step of a transfer, which may take long.
+type watchedSocket interface{ Sent(n int) }
+
 // SendTo calls sendfile itself, because io.Copy does so only from the file's
 // cursor, which concurrent readers cannot share.
 func (f osFile) SendTo(w io.Writer, off, n int64) (int64, error) {
@@ -39,12 +42,16 @@ func (f osFile) sendfile(conn socket, off, n int64) (int64, error) {
 		sent int64
 		err  error
 	}
+	watched, _ := conn.(watchedSocket)
 	err = raw.Write(func(fd uintptr) (done bool) {
 		for result.sent < n {
 			// Linux advances pos and macOS does not; macOS may both send and fail.
 			pos := off + result.sent
 			sent, err := unix.Sendfile(int(fd), int(f.Fd()), &pos, int(min(n-result.sent, maxSendBytes)))
 			result.sent += int64(max(sent, 0))
+			if watched != nil && sent > 0 {
+				watched.Sent(sent)
+			}
 			switch {
 			case errors.Is(err, unix.EAGAIN):
 				return result.sent == n

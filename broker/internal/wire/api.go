@@ -8,6 +8,8 @@
 //     has been answered;
 //   - memory follows the bytes that have arrived, not the sizes they declare,
 //     and an idle connection holds one goroutine and one small buffer;
+//   - requests and responses in flight share one budget of memory, which cannot
+//     deadlock, and which a peer that makes no progress cannot keep from others;
 //   - a request that cannot be understood closes its connection and no other.
 package wire
 
@@ -81,10 +83,15 @@ type Request struct {
 	route         *route
 	correlationID int32
 	size          int
-	entries       int // of a Produce: its topics and partitions
+	entries       int // its array elements and tagged fields
 	arrived       time.Time
 	errorCode     atomic.Int32
 	reply         Reply
+
+	frame  *buffer // these two while it is being handled
+	body   kmsg.Request
+	claim  claim
+	memory struct{ frame, decoded, reserved int } // the parts of the claim
 }
 
 // Arrived returns when the request did.

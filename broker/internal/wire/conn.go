@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"reflect"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -28,7 +29,13 @@ type conn struct {
 	out    writer // the queue's while that is busy
 	queue  queue
 
+	account account
+	pace    pace
+	unsent  *claim // stands for what out has gathered, and goes with it
+	seat    seat
+
 	loginTimer *time.Timer // nil once the peer is no stranger
+	known      bool        // it has been no stranger
 
 	// handling is the context of handlers. It ends when no more requests are
 	// wanted or will come.
@@ -41,18 +48,14 @@ type conn struct {
 
 func newConn(s *Server, raw net.Conn, secure *tls.Config) *conn {
 	limitUnsent(raw)
-	socket := raw
+	c := &conn{server: s, raw: raw, socket: raw, peer: Peer{Addr: raw.RemoteAddr()}, account: account{budget: s.budget}}
+	var beneath *link
 	if secure != nil {
-		socket = tls.Server(raw, secure)
+		beneath = &link{Conn: raw}
+		c.socket = tls.Server(beneath, secure)
 	}
-	c := &conn{
-		server: s,
-		raw:    raw,
-		socket: socket,
-		peer:   Peer{Addr: socket.RemoteAddr()},
-		in:     newReader(socket, s.opts.MaxIdle),
-		out:    writer{socket: socket, maxStall: s.opts.MaxIdle},
-	}
+	c.in = newReader(c.socket, beneath, &c.pace, s.opts.MaxIdle)
+	c.out = writer{socket: c.socket, link: beneath, pace: &c.pace, maxStall: s.opts.MaxIdle}
 	c.answering, c.giveUp = context.WithCancelCause(context.Background())
 	c.handling, c.hangUp = context.WithCancel(c.answering)
 	c.queue.init(c.answer, c.flush)
@@ -64,7 +67,7 @@ func (c *conn) serve(l Listener) error {
 	err := c.greet(l)
 	for err == nil && !c.in.stopped.Load() {
 		if !c.peer.Stranger {
-			c.stopLoginTimer()
+			c.endLogin()
 		}
 		if c.peer.OnToken != nil {
 			err = c.serveToken()
@@ -72,7 +75,7 @@ func (c *conn) serve(l Listener) error {
 			err = c.serveRequest()
 		}
 	}
-	c.stopLoginTimer()
+	c.endLogin()
 	c.queue.drain()
 	if cause := context.Cause(c.answering); cause != nil {
 		return cause
@@ -109,22 +112,26 @@ func (c *conn) serveRequest() error {
 	if err != nil {
 		return err
 	}
-	rest, err := c.in.read(r.size - prefixBytes)
-	if err != nil {
-		return err
-	}
-	r.arrived = time.Now()
-
+	// Before its body is read, so that no request holds memory while it waits for others.
 	if r.route.Pipelined {
 		c.queue.waitForRoom()
 	} else {
 		c.queue.drain()
 	}
-	r.reply, err = c.handle(r, rest.b)
-	rest.free()
+	r.claim = c.account.open(r.size)
+	if r.frame, err = c.in.read(c.handling, r.size-prefixBytes, &r.claim); err != nil {
+		r.claim.release()
+		return err
+	}
+	r.arrived, r.memory.frame = time.Now(), cap(r.frame.b)
+
+	r.reply, err = c.handle(r)
+	r.dropFrame()
+	last := r.reply.Last
 
 	switch {
 	case err != nil || r.reply.Body == nil:
+		r.claim.release()
 		c.server.metrics.served(r, 0)
 	case r.route.Pipelined && (!c.queue.idle() || !r.reply.ready()):
 		c.queue.push(r)
@@ -132,7 +139,7 @@ func (c *conn) serveRequest() error {
 		c.answer(r)
 		c.flush()
 	}
-	return cmp.Or(err, r.reply.Last)
+	return cmp.Or(err, last)
 }
 
 // readPrefix reads the start of a request and refuses one that is not served.
@@ -176,16 +183,22 @@ func (c *conn) readPrefix() (*Request, error) {
 	return r, err
 }
 
-func (c *conn) handle(r *Request, rest []byte) (Reply, error) {
+func (c *conn) handle(r *Request) (Reply, error) {
 	if !r.route.serves(r.Version) {
 		return Reply{Body: r.route.Fallback(r)}, nil
 	}
-	body, err := decode(r, rest)
-	if err != nil {
+	var err error
+	if r.body, err = decode(r, r.frame.b); err != nil {
 		return Reply{}, err
 	}
-	reply, err := r.route.handle(c.handling, r, body)
+	if estimate := c.server.opts.AnswerBytes; estimate != nil {
+		if err := r.Reserve(estimate(r.body)); err != nil {
+			return Reply{}, err
+		}
+	}
+	reply, err := r.route.handle(c.handling, r, r.body)
 	c.in.unwatch()
+	c.pace.onCrowded(nil)
 	if err != nil {
 		return Reply{}, fmt.Errorf("%w: %s: %w", errRefused, r.Key.Name(), err)
 	}
@@ -204,16 +217,47 @@ func (c *conn) answer(r *Request) {
 	if pending := r.reply.Pending; pending != nil {
 		pending.Finish(c.answering)
 	}
-	sent, err := c.out.response(r.correlationID, r.reply)
+	sent, err := c.encode(r)
 	r.reply.release()
+	r.reply = Reply{}
 	c.server.metrics.served(r, sent)
-	if err != nil {
-		c.abort(err)
+
+	// All that is left of it, and of those before it, is what has been gathered.
+	r.claim.set(c.out.held())
+	c.unsent.release()
+	c.unsent = &r.claim
+	if c.out.spill(gatherBytes); cmp.Or(err, c.out.err) != nil {
+		c.abort(cmp.Or(err, c.out.err))
 	}
 }
 
+// encode waits for the memory that a response takes on its way out, and gives it
+// to the writer.
+func (c *conn) encode(r *Request) (sent int, err error) {
+	if fetch, ok := r.reply.Body.(*kmsg.FetchResponse); ok {
+		records := r.reply.Records
+		need := max(r.memory.decoded, len(records)*entryBytes) + r.memory.reserved + c.out.cost(lenOf(records))
+		if err := r.claim.grow(c.answering, need); err != nil {
+			return 0, err
+		}
+		return c.out.fetchResponse(r.correlationID, fetch, records)
+	}
+	// The answer to a pipelined request was counted with its entries. It must not
+	// wait, since a later request of its connection may be waiting ahead of it.
+	size := r.entries * partitionBytes
+	if !r.route.Pipelined {
+		size = encodedBytes(reflect.ValueOf(r.reply.Body))
+		if err := r.claim.grow(c.answering, size+bufferBytes(size)); err != nil {
+			return 0, err
+		}
+	}
+	return c.out.response(r.correlationID, r.reply.Body, size)
+}
+
 func (c *conn) flush() {
-	if err := c.out.flush(); err != nil {
+	err := c.out.flush()
+	c.unsent.release()
+	if c.unsent = nil; err != nil {
 		c.abort(err)
 	}
 }

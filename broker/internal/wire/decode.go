@@ -3,6 +3,7 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -13,42 +14,61 @@ const (
 	// correlation id. It is judged before anything is allocated.
 	prefixBytes = sizeBytes + 2 + 2 + 4
 
-	// An entry of a few bytes decodes into some hundred. maxControlBytes bounds
-	// that for requests with no records; it is enough to fetch 100,000 partitions.
+	// maxControlBytes bounds a request with no records. It is enough to fetch
+	// 100,000 partitions.
 	maxControlBytes = 8 << 20
-	// maxProduceEntries bounds it for Produce, whose size says nothing about
-	// the number of its topics, partitions and tagged fields.
-	maxProduceEntries = 200_000
+
+	// maxClientIDBytes is how much of its client id a connection keeps.
+	maxClientIDBytes = 1 << 10
 )
 
 // errProtocol marks what no Kafka client should have sent.
 var errProtocol = errors.New("bad request")
 
-var errTooManyEntries = fmt.Errorf("it has more than %d topics, partitions and tags", maxProduceEntries)
-
-// decode parses what follows a request's prefix. The result points into rest.
+// decode parses what follows a request's prefix, once the budget has room for the
+// result. That points into rest.
 func decode(r *Request, rest []byte) (kmsg.Request, error) {
 	body := r.Key.Request()
 	body.SetVersion(r.Version)
 
 	s := scanner{rest: rest}
-	if clientID := s.string(); r.Peer.ClientID != string(clientID) {
+	clientID := s.string()
+	if clientID = clientID[:min(len(clientID), maxClientIDBytes)]; r.Peer.ClientID != string(clientID) {
 		r.Peer.ClientID = string(clientID)
 	}
 	s.flexible = body.IsFlexible() // the client id never is
 	s.tags()
 	rest = s.rest
-	if r.Key == kmsg.Produce {
-		s.produce(r.Version)
-	}
-	r.entries = s.entries
+	s.structure(knownLayout(r.Key, r.Version))
 
 	err := s.err
 	if err == nil {
+		r.entries, r.memory.decoded = s.entries, entryBytes+s.memory
+		if err := r.Reserve(0); err != nil {
+			return nil, err
+		}
 		err = body.ReadFrom(rest)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: malformed %s v%d: %w", errProtocol, r.Key.Name(), r.Version, err)
 	}
 	return body, nil
+}
+
+// layouts has an entry for each version of each key, filled on first use.
+var layouts = func() (all [kmsg.MaxKey + 1][]atomic.Pointer[layout]) {
+	for key := range all {
+		if req := kmsg.RequestForKey(int16(key)); req != nil {
+			all[key] = make([]atomic.Pointer[layout], req.MaxVersion()+1)
+		}
+	}
+	return all
+}()
+
+func knownLayout(key kmsg.Key, version int16) layout {
+	known := &layouts[key][version]
+	if known.Load() == nil {
+		known.Store(new(layoutOf(key, version)))
+	}
+	return *known.Load()
 }

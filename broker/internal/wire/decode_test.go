@@ -49,7 +49,7 @@ func TestABadRequestClosesItsConnectionAndNoOther(t *testing.T) {
 		"half a client id":        cut(frame(ping()), prefixBytes+3),
 		"half a body":             cut(frame(ping()), prefixBytes+8),
 		"half the records":        cut(frame(produce(9, 1, make([]byte, 100))), 80),
-		"too many partitions":     frame(produce(9, maxProduceEntries, nil)),
+		"too many partitions":     frame(produce(9, maxEntries, nil)),
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := testServer{s.Server, t}.dial()

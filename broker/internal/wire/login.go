@@ -31,6 +31,9 @@ func (c *conn) greet(l Listener) error {
 		c.loginTimer = time.AfterFunc(limit, func() { c.abort(fmt.Errorf("%w: it took over %v", ErrLogin, limit)) })
 	}
 	if secure, ok := c.socket.(*tls.Conn); ok {
+		if err := c.server.door.doubt(c); err != nil {
+			return err
+		}
 		switch err := secure.HandshakeContext(c.handling); {
 		case err != nil && (peerLeft(err) || c.handling.Err() != nil):
 			return errHungUp
@@ -40,12 +43,22 @@ func (c *conn) greet(l Listener) error {
 		c.peer.TLS = new(secure.ConnectionState())
 	}
 	if l.Greet != nil {
-		return l.Greet(&c.peer)
+		if err := l.Greet(&c.peer); err != nil {
+			return err
+		}
+	}
+	if c.peer.Stranger {
+		return c.server.door.doubt(c)
 	}
 	return nil
 }
 
-func (c *conn) stopLoginTimer() {
+// endLogin lifts what is asked of a stranger.
+func (c *conn) endLogin() {
+	if !c.known {
+		c.known = true
+		c.server.door.trust(c)
+	}
 	if c.loginTimer != nil {
 		c.loginTimer.Stop()
 		c.loginTimer = nil
@@ -62,7 +75,9 @@ func (c *conn) serveToken() error {
 	if size > maxStrangerBytes {
 		return fmt.Errorf("%w: a SASL token of %d bytes is over the limit of %d", errProtocol, size, maxStrangerBytes)
 	}
-	frame, err := c.in.read(sizeBytes + int(size))
+	claim := c.account.open(int(size))
+	defer claim.release()
+	frame, err := c.in.read(c.handling, sizeBytes+int(size), &claim)
 	if err != nil {
 		return err
 	}
@@ -71,6 +86,6 @@ func (c *conn) serveToken() error {
 	if err != nil {
 		return err
 	}
-	_, _ = c.out.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(answer))), answer...)) // flush has the error
+	c.out.gather(append(binary.BigEndian.AppendUint32(nil, uint32(len(answer))), answer...))
 	return c.out.flush()
 }

@@ -13,9 +13,9 @@ import (
 )
 
 type metrics struct {
-	requests, errors, received, sent, drops metric.Int64Counter
-	duration                                metric.Float64Histogram
-	connections                             metric.Int64UpDownCounter
+	requests, errors, received, sent, drops, hurried metric.Int64Counter
+	duration                                         metric.Float64Histogram
+	connections                                      metric.Int64UpDownCounter
 }
 
 func newMetrics(meter metric.Meter) *metrics {
@@ -27,6 +27,7 @@ func newMetrics(meter metric.Meter) *metrics {
 		received:    m.Counter("firn.kafka.received", "By", "Bytes of Kafka requests, by API."),
 		sent:        m.Counter("firn.kafka.sent", "By", "Bytes of Kafka responses, by API."),
 		connections: m.UpDown("firn.kafka.connections", "{connection}", "Open client connections."),
+		hurried:     m.Counter("firn.kafka.memory.hurried", "{request}", "Requests whose wait was cut short because others needed their memory."),
 		drops:       m.Counter("firn.kafka.connections.dropped", "{connection}", "Client connections that the broker closed, by reason."),
 	}
 }
@@ -49,4 +50,14 @@ func (m *metrics) connected(change int64) { m.connections.Add(context.Background
 
 func (m *metrics) dropped(reason string) {
 	m.drops.Add(context.Background(), 1, metric.WithAttributes(attribute.String("reason", reason)))
+}
+
+// observe reports on the budget for as long as the meter lives.
+func (b *budget) observe(meter metric.Meter) {
+	gauge := func(name, unit, help string, read func(usage) int) {
+		telemetry.For(meter).Gauge(name, unit, help, func(observe func(int64, ...attribute.KeyValue)) { observe(int64(read(b.usage()))) })
+	}
+	gauge("firn.kafka.memory.limit", "By", "The budget of requests and responses in flight.", func(usage) int { return b.limit })
+	gauge("firn.kafka.memory.used", "By", "Memory held by requests and responses in flight.", func(u usage) int { return u.bytes })
+	gauge("firn.kafka.memory.waiting", "{request}", "Requests that wait for memory.", func(u usage) int { return u.waiting })
 }

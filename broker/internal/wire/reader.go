@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -16,8 +17,9 @@ const (
 	readAheadBytes = 1 << 10
 
 	// A request is given room for trustFactor times the bytes that have
-	// arrived. Growing it moves about a sixteenth of them.
-	trustFactor = 16
+	// arrived. Growing it moves about a sixteenth of them. While the budget is
+	// filling up, it is given waryFactor.
+	trustFactor, waryFactor = 16, 4
 )
 
 // longAgo is a deadline that interrupts a read at once.
@@ -27,14 +29,16 @@ var longAgo = time.Unix(1, 0)
 // another goroutine.
 type reader struct {
 	socket  net.Conn
+	link    *link // nil for plaintext
+	pace    *pace
 	ahead   *bufio.Reader
 	maxIdle time.Duration
 	stopped atomic.Bool
 	watcher chan struct{} // closed when the watching goroutine ends; nil if there is none
 }
 
-func newReader(socket net.Conn, maxIdle time.Duration) *reader {
-	r := &reader{socket: socket, maxIdle: maxIdle}
+func newReader(socket net.Conn, link *link, pace *pace, maxIdle time.Duration) *reader {
+	r := &reader{socket: socket, link: link, pace: pace, maxIdle: maxIdle}
 	r.ahead = bufio.NewReaderSize(readerFunc(r.fill), readAheadBytes)
 	return r
 }
@@ -53,7 +57,10 @@ func (r *reader) fill(p []byte) (int, error) {
 	if r.stopped.Load() {
 		return 0, os.ErrDeadlineExceeded
 	}
-	return r.socket.Read(p)
+	r.link.expect(len(p))
+	n, err := r.socket.Read(p)
+	r.pace.moved.Add(int64(n))
+	return n, err
 }
 
 // stop fails the read in progress and all later ones.
@@ -62,37 +69,42 @@ func (r *reader) stop() {
 	_ = r.socket.SetReadDeadline(longAgo)
 }
 
-// read returns the next n bytes in a buffer that the caller frees.
-func (r *reader) read(n int) (*buffer, error) {
+// read returns the next n bytes in a buffer that the caller frees. The claim grows
+// with it, and nothing is read while that waits.
+func (r *reader) read(ctx context.Context, n int, c *claim) (*buffer, error) {
 	first, err := r.ahead.Peek(min(n, readAheadBytes))
 	if err != nil {
 		return nil, err
 	}
-	room := roomFor(n, len(first))
-	buf := newBuffer(room)
-	for {
-		if _, err := io.ReadFull(r.ahead, buf.b[len(buf.b):room]); err != nil {
+	defer r.link.rest()
+	var buf *buffer
+	for arrived, held := len(first), 0; ; {
+		room := roomFor(n, arrived, c.trust())
+		if err := c.grow(ctx, held+bufferBytes(room)+r.link.readCost(room)); err != nil {
 			buf.free()
 			return nil, err
 		}
-		buf.b = buf.b[:room]
-		if room == n {
+		buf = buf.moved(room)
+		r.pace.awaited.Add(1)
+		_, err := io.ReadFull(r.ahead, buf.b[len(buf.b):room])
+		r.pace.awaited.Add(-1)
+		if err != nil {
+			buf.free()
+			return nil, err
+		}
+		if buf.b = buf.b[:room]; room == n {
 			return buf, nil
 		}
-		room = roomFor(n, room)
-		larger := newBuffer(room)
-		larger.b = append(larger.b, buf.b...)
-		buf.free()
-		buf = larger
+		arrived, held = room, cap(buf.b)
 	}
 }
 
 // roomFor counts down from the declared size, so that the last and largest
 // step is a whole one.
-func roomFor(declared, arrived int) int {
+func roomFor(declared, arrived, factor int) int {
 	room := declared
-	for room > arrived*trustFactor {
-		room = (room + trustFactor - 1) / trustFactor
+	for room > arrived*factor {
+		room = (room + factor - 1) / factor
 	}
 	return room
 }

@@ -6,11 +6,13 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/netip"
 	"os"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.opentelemetry.io/otel/metric"
 	"golang.org/x/time/rate"
 
@@ -37,8 +39,15 @@ var (
 type Options struct {
 	MaxRequestBytes int
 	// MaxConnections, if positive, is how many may be open. More are closed as
-	// they arrive.
+	// they arrive, unless they can take a stranger's place.
 	MaxConnections int
+	// MaxConnectionsFrom, if set, says how many may be open from one address.
+	MaxConnectionsFrom func(netip.Addr) int
+	// MemoryBytes, if positive, is the budget of the requests and responses in flight.
+	MemoryBytes int
+	// AnswerBytes, if set, says how much memory a handler may take to answer a
+	// request, beyond what is in proportion to the request. That is reserved first.
+	AnswerBytes func(kmsg.Request) int
 	// MaxIdle, if positive, closes a connection that has sent nothing, or left
 	// a write untaken, for that long.
 	MaxIdle time.Duration
@@ -60,12 +69,13 @@ type Server struct {
 	routes    routes
 	metrics   *metrics
 	warnings  *rate.Limiter
+	door      *door
+	budget    *budget
 
 	accepting sync.WaitGroup
 	serving   sync.WaitGroup
-
-	mu    sync.Mutex
-	conns map[*conn]struct{}
+	policing  sync.WaitGroup
+	closed    context.CancelFunc
 }
 
 // Serve starts to accept connections. The server owns the listeners.
@@ -77,8 +87,13 @@ func Serve(listeners []Listener, apis []API, o Options) *Server {
 		routes:    newRoutes(apis),
 		metrics:   newMetrics(o.Meter),
 		warnings:  rate.NewLimiter(1, warningBurst),
-		conns:     make(map[*conn]struct{}),
+		door:      newDoor(o.MaxConnections, o.MaxConnectionsFrom),
+		budget:    newBudget(o.MemoryBytes),
 	}
+	s.budget.observe(o.Meter)
+	var open context.Context
+	open, s.closed = context.WithCancel(context.Background())
+	s.policing.Go(func() { s.police(open) })
 	for _, l := range listeners {
 		s.accepting.Go(func() { s.accept(l) })
 	}
@@ -93,12 +108,14 @@ func (s *Server) Close(ctx context.Context) {
 		_ = l.Close()
 	}
 	s.accepting.Wait()
-	s.each((*conn).stop)
+	s.door.each((*conn).stop)
 	cancel := context.AfterFunc(ctx, func() {
-		s.each(func(c *conn) { c.abort(errShutdown) })
+		s.door.each(func(c *conn) { c.abort(errShutdown) })
 	})
 	defer cancel()
 	s.serving.Wait()
+	s.closed()
+	s.policing.Wait()
 }
 
 func (s *Server) accept(l Listener) {
@@ -112,39 +129,36 @@ func (s *Server) accept(l Listener) {
 			time.Sleep(acceptPause)
 			continue
 		}
-		c := s.admit(socket, l)
-		if c == nil {
-			s.metrics.dropped("limit")
-			s.warn("refused a connection: raise max.connections or ulimit -n to serve more", "client", socket.RemoteAddr(), "limit", s.opts.MaxConnections)
-			_ = socket.Close()
+		c := newConn(s, socket, l.TLS)
+		if err := s.door.admit(c); err != nil {
+			c.abort(err)
+			s.report(c, err)
 			continue
 		}
-		s.serving.Go(func() { s.retire(c, c.serve(l)) })
+		s.metrics.connected(1)
+		s.serving.Go(func() {
+			err := c.serve(l)
+			s.door.leave(c)
+			s.metrics.connected(-1)
+			s.report(c, err)
+		})
 	}
 }
 
-// admit returns nil if there is no room for another connection.
-func (s *Server) admit(socket net.Conn, l Listener) *conn {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.opts.MaxConnections > 0 && len(s.conns) >= s.opts.MaxConnections {
-		return nil
-	}
-	c := newConn(s, socket, l.TLS)
-	s.conns[c] = struct{}{}
-	s.metrics.connected(1)
-	return c
-}
-
-// retire forgets a connection, and says why it ended unless that is routine.
-func (s *Server) retire(c *conn, err error) {
-	s.mu.Lock()
-	delete(s.conns, c)
-	s.mu.Unlock()
-	s.metrics.connected(-1)
-
+// report says why a connection ended, unless that is routine.
+func (s *Server) report(c *conn, err error) {
 	var reason string
 	switch {
+	case errors.Is(err, errFull):
+		reason = "limit"
+	case errors.Is(err, errAddressFull):
+		reason = "address_limit"
+	case errors.Is(err, errStrangers):
+		reason = "strangers"
+	case errors.Is(err, errSlow):
+		reason = "slow"
+	case errors.Is(err, errNoMemory):
+		reason = "memory"
 	case errors.Is(err, ErrLogin):
 		reason = "authentication"
 	case errors.Is(err, errProtocol):
@@ -170,14 +184,6 @@ func peerLeft(err error) bool {
 		}
 	}
 	return false
-}
-
-func (s *Server) each(fn func(*conn)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for c := range s.conns {
-		fn(c)
-	}
 }
 
 func (s *Server) warn(msg string, args ...any) {

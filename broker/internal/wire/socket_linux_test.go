@@ -12,7 +12,7 @@ import (
 func TestAConnectionLimitsItsUnsentBytes(t *testing.T) {
 	limit := make(chan int, 1)
 	c := serveTCP(t, Handle(12, 12, func(ctx context.Context, r *Request, body *kmsg.MetadataRequest) (Reply, error) {
-		raw, err := r.conn.socket.(*net.TCPConn).SyscallConn()
+		raw, err := r.conn.raw.(*net.TCPConn).SyscallConn()
 		if err == nil {
 			err = raw.Control(func(fd uintptr) {
 				n, _ := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT)

@@ -51,14 +51,14 @@ func (w *writer) fetchResponse(correlationID int32, resp *kmsg.FetchResponse, re
 		for empty.b[hole] == marked.b[hole] {
 			hole++
 		}
-		buf := w.buffer()
-		buf.b = append(append(buf.b, empty.b[sent:hole]...), length(r.Len())...)
+		w.gather(empty.b[sent:hole])
+		w.gather(length(r.Len()))
 		w.records(r)
 		hole += holeBytes
 		sent = hole
 	}
-	_, err := w.Write(empty.b[sent:])
-	return size, err
+	w.gather(empty.b[sent:])
+	return size, w.err
 }
 
 // markRecords makes null the records of each partition that has an entry in

@@ -49,8 +49,8 @@ func TestASplicedResponseIsWhatKmsgWouldEncode(t *testing.T) {
 		binary.BigEndian.PutUint32(want, uint32(len(want)-sizeBytes))
 
 		socket := &recorder{}
-		w := writer{socket: socket}
-		size, err := w.response(7, Reply{Body: resp, Records: records})
+		w := writer{socket: socket, pace: new(pace)}
+		size, err := w.fetchResponse(7, resp, records)
 		if err != nil || w.flush() != nil {
 			t.Fatal(w.err)
 		}

@@ -7,15 +7,19 @@ import (
 	"io"
 	"math"
 	"net"
-	"slices"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const (
-	// gatherBytes is how much output is gathered before it is written unasked.
-	gatherBytes = 64 << 10
+	// gatherBytes is how much output is gathered before it is written unasked. It
+	// leaves room in a pooled buffer for what TLS adds.
+	gatherBytes = 120 << 10
+
+	// stepBytes is the most that one write takes, so that progress shows.
+	stepBytes = 256 << 10
 
 	// minDirectBytes is the least run of records worth system calls of its own.
 	// Shorter ones are gathered with what surrounds them.
@@ -26,26 +30,25 @@ const (
 // response and the next flush.
 type writer struct {
 	socket    net.Conn
+	link      *link // nil for plaintext
+	pace      *pace
 	maxStall  time.Duration
+	direct    *direct // made on first use
 	gathered  *buffer
 	lastWrite time.Time
 	err       error // after a failure the stream is out of step, and nothing more is sent
 }
 
-// response sends a reply or gathers it for flush, and returns its size.
-func (w *writer) response(correlationID int32, reply Reply) (int, error) {
+// response gathers a response of about some size, and returns its true size.
+func (w *writer) response(correlationID int32, body kmsg.Response, about int) (int, error) {
 	if w.err != nil {
 		return 0, w.err
 	}
-	if fetch, ok := reply.Body.(*kmsg.FetchResponse); ok {
-		return w.fetchResponse(correlationID, fetch, reply.Records)
-	}
-	buf := w.buffer()
+	buf := w.room(about)
 	start := len(buf.b)
-	buf.b = reply.Body.AppendTo(appendHeader(buf.b, correlationID, reply.Body))
+	buf.b = body.AppendTo(appendHeader(buf.b, correlationID, body))
 	size := len(buf.b) - start
 	w.setSize(buf.b[start:], size)
-	w.spill(gatherBytes)
 	return size, w.err
 }
 
@@ -70,17 +73,21 @@ func (w *writer) setSize(header []byte, total int) {
 
 // records sends a run of records after all that came before it.
 func (w *writer) records(records Records) {
-	direct := records.Len() >= minDirectBytes
-	if direct {
+	var to io.Writer = w
+	if w.link == nil && records.Len() >= minDirectBytes {
 		w.spill(1)
+		if w.direct == nil {
+			w.direct = &direct{w.socket, w}
+		}
+		to = w.direct
+		w.willWrite()
+		w.pace.awaited.Add(1)
+		defer w.pace.awaited.Add(-1)
+	} else {
+		w.room(min(records.Len()+1, gatherBytes-w.pending())) // the end shows in a read that has room
 	}
 	if w.err != nil {
 		return
-	}
-	var to io.Writer = w
-	if direct {
-		w.willWrite()
-		to = w.socket
 	}
 	n, err := records.WriteTo(to)
 	if err == nil && n != int64(records.Len()) {
@@ -91,25 +98,62 @@ func (w *writer) records(records Records) {
 	}
 }
 
+// direct is the socket as records are given it, for sendfile.
+type direct struct {
+	net.Conn
+	w *writer
+}
+
+func (d *direct) Write(p []byte) (int, error) {
+	if d.w.send(p); d.w.err != nil {
+		return 0, d.w.err
+	}
+	return len(p), nil
+}
+
+func (d *direct) SyscallConn() (syscall.RawConn, error) {
+	if socket, ok := d.Conn.(syscall.Conn); ok {
+		return socket.SyscallConn()
+	}
+	return nil, errors.ErrUnsupported
+}
+
+// Sent is told of sendfile's progress.
+func (d *direct) Sent(n int) {
+	d.w.pace.moved.Add(int64(n))
+	d.w.willWrite()
+}
+
 // Write gathers p.
 func (w *writer) Write(p []byte) (int, error) {
-	buf := w.buffer()
-	buf.b = append(buf.b, p...)
-	w.spill(gatherBytes)
+	w.gather(p)
 	return len(p), w.err
+}
+
+// gather adds p to the output, and copies no more than it must.
+func (w *writer) gather(p []byte) {
+	if w.pending()+len(p) > gatherBytes {
+		w.spill(1)
+	}
+	if len(p) > gatherBytes {
+		w.send(p)
+		return
+	}
+	buf := w.room(len(p))
+	buf.b = append(buf.b, p...)
 }
 
 // ReadFrom gathers all of r, which spares io.Copy a buffer of its own.
 func (w *writer) ReadFrom(r io.Reader) (total int64, err error) {
-	for buf := w.buffer(); err == nil; {
+	for err == nil && w.err == nil {
 		var n int
-		buf.b = slices.Grow(buf.b, minDirectBytes)
-		n, err = r.Read(buf.b[len(buf.b):cap(buf.b)])
+		w.spill(gatherBytes)
+		buf := w.room(1)
+		n, err = r.Read(buf.b[len(buf.b):min(cap(buf.b), gatherBytes)])
 		buf.b = buf.b[:len(buf.b)+n]
 		total += int64(n)
-		w.spill(gatherBytes)
 	}
-	if errors.Is(err, io.EOF) {
+	if err == nil || errors.Is(err, io.EOF) {
 		err = w.err
 	}
 	return total, err
@@ -128,23 +172,52 @@ func (w *writer) flush() error {
 
 // spill writes what is gathered, if that is at least n bytes.
 func (w *writer) spill(n int) {
-	buf := w.buffer()
-	if len(buf.b) < n {
-		return
+	if w.pending() >= n {
+		w.send(w.gathered.b)
+		w.gathered.b = w.gathered.b[:0]
 	}
-	if w.err == nil {
-		w.willWrite()
-		_, w.err = w.socket.Write(buf.b)
+}
+
+func (w *writer) send(p []byte) {
+	w.pace.awaited.Add(1)
+	defer w.pace.awaited.Add(-1)
+	for len(p) > 0 && w.err == nil {
+		var n int
+		if w.willWrite(); w.link != nil {
+			n, w.err = w.link.writeThrough(w.socket, p[:min(len(p), gatherBytes)])
+		} else {
+			n, w.err = w.socket.Write(p[:min(len(p), stepBytes)])
+		}
+		w.pace.moved.Add(int64(n))
+		p = p[n:]
 	}
-	buf.b = buf.b[:0]
 }
 
 func (w *writer) willWrite() { _ = w.socket.SetWriteDeadline(deadline(w.maxStall)) }
 
-func (w *writer) buffer() *buffer {
+func (w *writer) pending() int {
 	if w.gathered == nil {
-		// Large enough from the start: one that grew would go back to another pool.
-		w.gathered = newBuffer(gatherBytes + minDirectBytes)
+		return 0
+	}
+	return len(w.gathered.b)
+}
+
+// room returns the buffer, with room for n more bytes.
+func (w *writer) room(n int) *buffer {
+	if w.gathered == nil || cap(w.gathered.b) < w.pending()+n {
+		w.gathered = w.gathered.moved(w.pending() + n)
 	}
 	return w.gathered
 }
+
+// held returns the memory of what is gathered, and of sending it.
+func (w *writer) held() int {
+	if w.gathered == nil {
+		return 0
+	}
+	return cap(w.gathered.b) + w.link.writeCost(w.pending())
+}
+
+// cost returns the memory that sending some bytes of records takes. Those that go by
+// sendfile need no buffer, and are counted all the same: it stands for their open file.
+func (w *writer) cost(n int) int { return bufferBytes(min(n, gatherBytes)) + w.link.writeCost(n) }
