@@ -120,7 +120,7 @@ func (l *Log) admit(ctx context.Context, raw []byte, verify Verifier, t terms) (
 		return Appended{}, err
 	}
 	now := clock.Now()
-	b, err := record.Admit(raw, l.Config().Rules(now))
+	b, err := record.AdmitContext(ctx, raw, l.Config().Rules(now))
 	switch {
 	case err != nil:
 		return Appended{}, err

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"context"
 	"errors"
 	"fmt"
 )
@@ -34,7 +35,11 @@ var errNoKey = fmt.Errorf("%w: a compacted topic needs a key on every record", E
 // batch, and makes it fit to store: its max timestamp, attributes and CRC
 // are corrected in place. The result aliases raw unless it was recoded. A
 // refused payload is left as it was.
-func Admit(raw []byte, r Rules) (Batch, error) {
+func Admit(raw []byte, r Rules) (Batch, error) { return AdmitContext(context.Background(), raw, r) }
+
+// AdmitContext is Admit that gives up with ctx's error if that ends while a batch
+// that inflates far waits for its turn.
+func AdmitContext(ctx context.Context, raw []byte, r Rules) (Batch, error) {
 	if err := checkPayload(raw, r.MaxBytes); err != nil {
 		return nil, err
 	}
@@ -43,10 +48,12 @@ func Admit(raw []byte, r Rules) (Batch, error) {
 		return nil, err
 	}
 
-	in := getInflater()
+	in, err := inflate(ctx, b.Codec(), b[HeaderSize:])
 	defer in.release()
-	records, err := in.inflate(b.Codec(), b[HeaderSize:])
+	records := in.records
 	switch {
+	case errors.Is(err, errBusy):
+		return nil, err
 	case errors.Is(err, errInflatesTooFar):
 		return nil, fmt.Errorf("%w: %w; send smaller batches", ErrTooLarge, err)
 	case err != nil:
@@ -65,9 +72,13 @@ func Admit(raw []byte, r Rules) (Batch, error) {
 	}
 	if r.Recode && r.Codec != b.Codec() {
 		attributes = attributes&^codecMask | uint16(r.Codec)
-		b = deflate(b[:HeaderSize:HeaderSize], r.Codec, records)
-		if len(b) > r.MaxBytes {
-			return nil, fmt.Errorf("%w: %d bytes in the topic's compression.type, and max.message.bytes is %d", ErrTooLarge, len(b), r.MaxBytes)
+		size := HeaderSize + len(records)
+		if r.Codec != None || size <= r.MaxBytes { // or it would be copied only to be refused
+			b = deflate(b[:HeaderSize:HeaderSize], r.Codec, records)
+			size = len(b)
+		}
+		if size > r.MaxBytes {
+			return nil, fmt.Errorf("%w: %d bytes in the topic's compression.type, and max.message.bytes is %d", ErrTooLarge, size, r.MaxBytes)
 		}
 	}
 	if attributes != b.attributes() || maxTimestamp != b.MaxTimestamp() {

@@ -151,7 +151,7 @@ func TestAFalseClaimOfSizeReservesNothing(t *testing.T) {
 		Snappy: {0x80, 0x80, 0x80, 0x20, 0},                            // 64 MiB
 		Zstd:   {0x28, 0xb5, 0x2f, 0xfd, 0xa0, 0, 0, 0, 4, 0x01, 0, 0}, // 64 MiB in one empty block
 	} {
-		in := new(inflater)
+		in := &inflater{room: MaxInflatedBytes}
 		if _, err := in.inflate(codec, body); err == nil || cap(in.buf) > 0 {
 			t.Errorf("%v: reserved %d bytes, %v", codec, cap(in.buf), err)
 		}

@@ -1,7 +1,7 @@
 package record
 
 // Filter returns b without the records that keep refuses. It calls keep once
-// for each record, in order; a record's slices are valid only during the call.
+// for each record, in order, on the terms of Each.
 //
 // If every record is kept the result is b itself, and if none is, nil.
 // Otherwise it is a new batch in b's codec, written over dst, which must not
@@ -12,9 +12,8 @@ package record
 // Filter does not check b's CRC, and gives the new batch a good one: Verify
 // first. Errors wrap ErrCorrupt.
 func (b Batch) Filter(dst []byte, keep func(Record) bool) (Batch, error) {
-	in := getInflater()
+	c, in, err := b.open()
 	defer in.release()
-	c, err := b.open(in)
 	if err != nil {
 		return nil, err
 	}

@@ -42,10 +42,10 @@ func isPlainLZ4Frame(src []byte) bool {
 	return false
 }
 
-// measureZstdFrame returns the length of src's first frame, and the size that
-// it declares for its content: 0 if it declares none. A frame that is cut
-// short, or that declares more than its blocks could hold, is not ok.
-func measureZstdFrame(src []byte) (length int, declared uint64, ok bool) {
+// measureZstdFrame returns the length of src's first frame, and the most that it
+// may hold, which is exact if it declares that. A frame that is cut short, or that
+// declares more than its blocks could hold, is not ok.
+func measureZstdFrame(src []byte) (length int, most uint64, exact, ok bool) {
 	const (
 		blockHeaderSize = 3
 		maxBlockBytes   = 128 << 10
@@ -54,17 +54,16 @@ func measureZstdFrame(src []byte) (length int, declared uint64, ok bool) {
 	)
 	var h zstd.Header
 	if h.Decode(src) != nil {
-		return 0, 0, false
+		return 0, 0, false, false
 	}
 	length = h.HeaderSize
 	if h.Skippable {
 		length += int(h.SkippableSize)
-		return length, 0, length <= len(src)
+		return length, 0, true, length <= len(src)
 	}
-	var most uint64
 	for last := false; !last; most += maxBlockBytes {
 		if length+blockHeaderSize > len(src) {
-			return 0, 0, false
+			return 0, 0, false, false
 		}
 		block := int(le.Uint16(src[length:])) | int(src[length+2])<<16
 		size := block >> 3
@@ -77,5 +76,8 @@ func measureZstdFrame(src []byte) (length int, declared uint64, ok bool) {
 	if h.HasCheckSum {
 		length += checksumSize
 	}
-	return length, h.FrameContentSize, length <= len(src) && h.FrameContentSize <= most
+	if h.HasFCS {
+		return length, h.FrameContentSize, true, length <= len(src) && h.FrameContentSize <= most
+	}
+	return length, most, false, length <= len(src)
 }

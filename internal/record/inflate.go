@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"sync"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/snappy"
@@ -21,12 +19,15 @@ const (
 	// minReadBytes is the room that a stream is read into. With less than a
 	// block, the lz4 reader would copy.
 	minReadBytes = 64 << 10
+	// spareBytes lets a codec overrun its room by a block, and so show that it has.
+	spareBytes = 256 << 10
 	// maxSnappyRatio is above what the format can reach: 64 bytes from 3.
 	maxSnappyRatio = 22
 )
 
 var (
 	errInflatesTooFar = fmt.Errorf("the records take more than %d MiB", MaxInflatedBytes>>20)
+	errBusy           = errors.New("the batch inflates to many times its size, and too many such batches are waiting; send it again")
 	errFraming        = errors.New("bad framing")
 )
 
@@ -35,35 +36,19 @@ var le = binary.LittleEndian
 // An inflater holds a buffer and the codecs' state between batches. Each
 // part is made on first use, and the collector empties an idle pool.
 type inflater struct {
+	room int // for the records of this batch
 	buf  []byte
 	src  bytes.Reader
 	gzip *gzip.Reader
 	lz4  *lz4.Reader
 }
 
-var inflaters = sync.Pool{New: func() any { return new(inflater) }}
-
-func getInflater() *inflater { return inflaters.Get().(*inflater) }
-
-func (in *inflater) release() {
-	in.src.Reset(nil)
-	if cap(in.buf) > maxPooledBytes {
-		in.buf = nil
-	}
-	inflaters.Put(in)
-}
-
-// inflate returns the records in src, valid until release. It takes only
+// inflate returns the records in src, valid until the next call. It takes only
 // what every client can decode, since consumers get these very bytes.
 func (in *inflater) inflate(codec Codec, src []byte) ([]byte, error) {
 	in.buf = in.buf[:0]
 	var err error
 	switch codec {
-	case None:
-		if len(src) > MaxInflatedBytes {
-			return nil, errInflatesTooFar
-		}
-		return src, nil
 	case Gzip:
 		err = in.inflateGzip(src)
 	case Snappy:
@@ -83,24 +68,34 @@ func (in *inflater) inflate(codec Codec, src []byte) ([]byte, error) {
 
 // reserve makes room for n more bytes.
 func (in *inflater) reserve(n uint64) error {
-	if n > uint64(MaxInflatedBytes-len(in.buf)) {
-		return errInflatesTooFar
+	if n > uint64(in.room-len(in.buf)) {
+		return errOutgrown
 	}
-	in.buf = slices.Grow(in.buf, int(n))
+	in.grow(int(n))
 	return nil
 }
 
+// grow doubles the buffer, but for the largest batches: they get all their room at
+// once, since the steps would leave as much again to the collector.
+func (in *inflater) grow(n int) {
+	size, most := len(in.buf)+n, in.room+spareBytes
+	if size <= cap(in.buf) {
+		return
+	}
+	if size = min(max(size, 2*cap(in.buf)), most); in.room > maxPooledBytes {
+		size = most
+	}
+	in.buf = append(make([]byte, 0, size), in.buf...)
+}
+
 func (in *inflater) readAll(r io.Reader) error {
-	const stop = MaxInflatedBytes + 1
 	for {
-		if size := len(in.buf); cap(in.buf)-size < minReadBytes && cap(in.buf) < stop {
-			in.buf = append(make([]byte, 0, min(2*(size+minReadBytes), stop)), in.buf...)
-		}
-		n, err := r.Read(in.buf[len(in.buf):cap(in.buf)])
+		in.grow(minReadBytes)
+		n, err := r.Read(in.buf[len(in.buf):min(cap(in.buf), in.room+minReadBytes)])
 		in.buf = in.buf[:len(in.buf)+n]
 		switch {
-		case len(in.buf) >= stop:
-			return errInflatesTooFar
+		case len(in.buf) > in.room:
+			return errOutgrown
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
@@ -168,24 +163,29 @@ func (in *inflater) inflateLZ4(src []byte) error {
 }
 
 // zstdDecoder is shared, and decodes as many batches at once as there are
-// processors. It holds a channel, so it cannot be made on demand and pooled:
+// turns. It holds a channel, so it cannot be made on demand and pooled:
 // a channel made in a synctest bubble is unusable outside it.
-var zstdDecoder = must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(MaxInflatedBytes)))
+var zstdDecoder = must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(cap(turns[ordinary])+cap(turns[dense])+cap(turns[huge])),
+	zstd.WithDecoderMaxMemory(MaxInflatedBytes)))
 
 // inflateZstd goes a frame at a time. Given many, the decoder would copy all
 // its output so far for each.
 func (in *inflater) inflateZstd(src []byte) error {
 	for len(src) > 0 {
-		length, declared, ok := measureZstdFrame(src)
+		length, most, exact, ok := measureZstdFrame(src)
 		if !ok {
 			return errFraming
 		}
-		if err := in.reserve(declared); err != nil {
+		// The decoder stops only at the last tier's room, so only there may a frame try its luck.
+		if !exact && in.room == MaxInflatedBytes {
+			most = min(most, uint64(in.room-len(in.buf)))
+		}
+		if err := in.reserve(most); err != nil {
 			return err
 		}
 		out, err := zstdDecoder.DecodeAll(src[:length], in.buf)
-		if errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(out) > MaxInflatedBytes {
-			return errInflatesTooFar
+		if errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(out) > in.room {
+			return errOutgrown
 		}
 		if err != nil {
 			return err

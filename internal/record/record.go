@@ -1,6 +1,7 @@
 package record
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -39,12 +40,12 @@ func (r Record) WithHeader(name string, value []byte) Record {
 }
 
 // Each calls fn with every record, in order, until fn returns false. A
-// record's slices are valid only during the call. Each does not check the
-// CRC. Errors wrap ErrCorrupt.
+// record's slices are valid only during the call, which holds a turn at
+// inflating: it must not wait, or open another compressed batch. Each does not
+// check the CRC. Errors wrap ErrCorrupt.
 func (b Batch) Each(fn func(r Record) bool) error {
-	in := getInflater()
+	c, in, err := b.open()
 	defer in.release()
-	c, err := b.open(in)
 	if err != nil {
 		return err
 	}
@@ -56,13 +57,13 @@ func (b Batch) Each(fn func(r Record) bool) error {
 	return b.damaged(c.err)
 }
 
-// open returns a cursor over a stored batch, valid until in is released.
-func (b Batch) open(in *inflater) (cursor, error) {
+// open returns a cursor over a stored batch, valid until its records are released.
+func (b Batch) open() (cursor, inflated, error) {
 	if err := b.checkFrame(); err != nil {
-		return cursor{}, err
+		return cursor{}, inflated{}, err
 	}
-	records, err := in.inflate(b.Codec(), b[HeaderSize:])
-	return newCursor(b, records), b.damaged(err)
+	in, err := inflate(context.Background(), b.Codec(), b[HeaderSize:])
+	return newCursor(b, in.records), in, b.damaged(err)
 }
 
 // damaged turns whatever is wrong inside a stored batch into ErrCorrupt: the
