@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -40,6 +41,9 @@ type process struct {
 }
 
 func main() {
+	if limit, found := softMemoryLimit(os.DirFS("/")); found && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(limit)
+	}
 	stdout, err := os.Stdout.Stat()
 	os.Exit(run(context.Background(), os.Args[1:], &process{
 		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv,
