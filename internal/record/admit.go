@@ -6,12 +6,13 @@ import (
 	"fmt"
 )
 
-// Rules are a topic's demands on a produced batch. Every limit is taken
-// literally: zero does not mean unlimited.
+// Rules are a topic's demands on a produced batch. Unless it says otherwise, a
+// limit is taken literally: zero does not mean unlimited.
 type Rules struct {
-	MaxBytes      int  // of the batch as sent, and as stored
-	NeedKeys      bool // the topic is compacted
-	LogAppendTime bool // stamp the batch with Now
+	MaxBytes       int  // of the batch as sent, and as stored
+	MaxRecordBytes int  // if positive, of each record of a compressed batch
+	NeedKeys       bool // the topic is compacted
+	LogAppendTime  bool // stamp the batch with Now
 
 	Now                     int64 // the broker's clock, in ms
 	MaxBeforeMs, MaxAfterMs int64 // how far from Now a producer's timestamp may be
@@ -142,6 +143,9 @@ func checkRecords(b Batch, records []byte, r Rules) (int64, error) {
 	for c.next() {
 		if c.record.Offset != int64(c.index) {
 			return 0, &RecordError{c.index, fmt.Errorf("%w: offset delta %d is out of sequence", ErrInvalid, c.record.Offset)}
+		}
+		if size := c.end - c.start; size > r.MaxRecordBytes && r.MaxRecordBytes > 0 && b.Codec() != None {
+			return 0, &RecordError{c.index, fmt.Errorf("%w: it inflates to %d bytes, and the topic's max.decompressed.message.bytes is %d", ErrInvalid, size, r.MaxRecordBytes)}
 		}
 		if r.NeedKeys && c.record.Key == nil && keyless < 0 {
 			keyless = c.index // Kafka reports a later bad timestamp first, so go on.

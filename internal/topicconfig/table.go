@@ -93,6 +93,10 @@ var table = []*config{
 		doc: "The largest batch that a producer may send, after compression.",
 		set: func(c *Config, v setting.Value) { c.MaxMessageBytes = int(v.Int) },
 	}, {
+		name: "max.decompressed.message.bytes", kind: setting.IntBetween(1, 2147483639), fallback: "2147483639", broker: from("max.decompressed.message.bytes"),
+		doc: "The largest record that a producer may send in a compressed batch, before compression. All of a batch's records may take 128 MiB.",
+		set: func(c *Config, v setting.Value) { c.MaxRecordBytes = int(v.Int) },
+	}, {
 		name: "compression.type", kind: setting.OneOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"), fallback: "producer", broker: from("compression.type"),
 		doc: "The codec of stored batches: uncompressed, gzip, snappy, lz4 or zstd. With producer, they stay as sent.",
 		set: func(c *Config, v setting.Value) {
@@ -145,9 +149,6 @@ var table = []*config{
 		name: "segment.jitter.ms", kind: setting.Long(0), fallback: "0",
 		broker: []synonym{{name: "log.roll.jitter.ms"}, {name: "log.roll.jitter.hours", unitMs: hourMs}},
 		doc:    "Segments close on time.",
-	}, {
-		name: "max.decompressed.message.bytes", kind: setting.IntBetween(1, 2147483639), fallback: "2147483639", broker: from("max.decompressed.message.bytes"),
-		doc: "The limit is fixed: 128 MiB for all the records of a batch.",
 	}, {
 		name: "errors.deadletterqueue.group.enable", kind: setting.Bool, fallback: "false",
 		doc: "There are no share groups.",

@@ -37,7 +37,7 @@ type Config struct {
 	MinCompactionLagMs, MaxCompactionLagMs int64 // the first is never above the second
 	MinCleanableDirtyRatio                 float64
 
-	MaxMessageBytes                           int
+	MaxMessageBytes, MaxRecordBytes           int
 	LogAppendTime                             bool
 	TimestampBeforeMaxMs, TimestampAfterMaxMs int64
 
@@ -50,14 +50,15 @@ type Config struct {
 // Rules returns the topic's demands on a batch that is produced at time now.
 func (c *Config) Rules(now int64) record.Rules {
 	return record.Rules{
-		MaxBytes:      c.MaxMessageBytes,
-		NeedKeys:      c.Compact,
-		LogAppendTime: c.LogAppendTime,
-		Now:           now,
-		MaxBeforeMs:   c.TimestampBeforeMaxMs,
-		MaxAfterMs:    c.TimestampAfterMaxMs,
-		Recode:        c.Recode,
-		Codec:         c.Codec,
+		MaxBytes:       c.MaxMessageBytes,
+		MaxRecordBytes: c.MaxRecordBytes,
+		NeedKeys:       c.Compact,
+		LogAppendTime:  c.LogAppendTime,
+		Now:            now,
+		MaxBeforeMs:    c.TimestampBeforeMaxMs,
+		MaxAfterMs:     c.TimestampAfterMaxMs,
+		Recode:         c.Recode,
+		Codec:          c.Codec,
 	}
 }
 

@@ -53,7 +53,7 @@ func TestTheDefaultsAreKafkasButForSegmentSizeAndCompactionLag(t *testing.T) {
 		Delete: true, SegmentBytes: 128 << 20, SegmentMs: 7 * day, IndexIntervalBytes: 4096,
 		RetentionMs: 7 * day, RetentionBytes: -1, LocalRetentionMs: -2, LocalRetentionBytes: -2,
 		DeleteRetentionMs: day, MaxCompactionLagMs: 7 * day, MinCleanableDirtyRatio: 0.5,
-		MaxMessageBytes: 1<<20 + 12, TimestampBeforeMaxMs: 1<<63 - 1, TimestampAfterMaxMs: 3_600_000,
+		MaxMessageBytes: 1<<20 + 12, MaxRecordBytes: 2147483639, TimestampBeforeMaxMs: 1<<63 - 1, TimestampAfterMaxMs: 3_600_000,
 	}
 	if got, err := (Defaults{}).Resolve(nil); err != nil || *got != want {
 		t.Errorf("got %+v, %v", got, err)
@@ -63,13 +63,13 @@ func TestTheDefaultsAreKafkasButForSegmentSizeAndCompactionLag(t *testing.T) {
 func TestEachOverrideReachesItsField(t *testing.T) {
 	got := resolve(t, "", `cleanup.policy=compact segment.bytes=1 segment.ms=2 index.interval.bytes=3 retention.ms=40 retention.bytes=50
 		local.retention.ms=6 local.retention.bytes=7 delete.retention.ms=8 min.compaction.lag.ms=9 max.compaction.lag.ms=10
-		min.cleanable.dirty.ratio=0.00 max.message.bytes=11 message.timestamp.type=LogAppendTime message.timestamp.before.max.ms=12
+		min.cleanable.dirty.ratio=0.00 max.message.bytes=11 max.decompressed.message.bytes=14 message.timestamp.type=LogAppendTime message.timestamp.before.max.ms=12
 		message.timestamp.after.max.ms=13 compression.type=zstd unclean.leader.election.enable=TRUE remote.storage.enable=true`)
-	want := Config{true, false, 1, 2, 3, 40, 50, 6, 7, 8, 9, 10, 0, 11, true, 12, 13, true, record.Zstd, true}
+	want := Config{true, false, 1, 2, 3, 40, 50, 6, 7, 8, 9, 10, 0, 11, 14, true, 12, 13, true, record.Zstd, true}
 	if *got != want {
 		t.Errorf("got  %+v\nwant %+v", *got, want)
 	}
-	rules := record.Rules{MaxBytes: 11, NeedKeys: true, LogAppendTime: true, Now: 99, MaxBeforeMs: 12, MaxAfterMs: 13, Recode: true, Codec: record.Zstd}
+	rules := record.Rules{MaxBytes: 11, MaxRecordBytes: 14, NeedKeys: true, LogAppendTime: true, Now: 99, MaxBeforeMs: 12, MaxAfterMs: 13, Recode: true, Codec: record.Zstd}
 	if got.Rules(99) != rules {
 		t.Errorf("got %+v", got.Rules(99))
 	}
