@@ -103,5 +103,8 @@ func (h *handlers) awaitGroup(ctx context.Context, r *wire.Request, id string, f
 		return nil, err
 	}
 	r.WillWait()
-	return h.groups.await(ctx, id, fn)
+	return h.groups.await(ctx, id, func(m *group.Machine, t *statelog.Turn, caller statelog.Caller) {
+		fn(m, t, caller)
+		r.Forget() // the other members may take minutes
+	})
 }

@@ -41,6 +41,7 @@ const (
 
 func (h *handlers) fetch(ctx context.Context, r *wire.Request, req *kmsg.FetchRequest, session *fetchsession.Session) wire.Reply {
 	f := &fetch{
+		request:   r,
 		session:   session,
 		find:      func(p *fetchsession.Partition) source { return h.source(r, p) },
 		maxBytes:  max(min(int(req.MaxBytes), h.settings.FetchMaxBytes), 0),
@@ -56,6 +57,9 @@ func (h *handlers) fetch(ctx context.Context, r *wire.Request, req *kmsg.FetchRe
 	}
 	if !f.read() && req.MaxWaitMillis > 0 {
 		r.WillWait()
+		ctx, hurry := context.WithCancel(ctx)
+		defer hurry()
+		r.OnCrowded(hurry)
 		f.wait(ctx, min(time.Duration(req.MaxWaitMillis)*time.Millisecond, maxFetchWait))
 	}
 	state.fetchTurn, state.fetchGaps = f.passedOver, f.gaps()

@@ -23,6 +23,7 @@ func (h *handlers) joinGroup(ctx context.Context, r *wire.Request, req *kmsg.Joi
 	n := uid.New()
 	client := group.Client{ID: r.Peer.ClientID, Host: "/" + host, Nonce: fmt.Sprintf("%x-%x-%x-%x-%x", n[:4], n[4:6], n[6:8], n[8:10], n[10:])}
 
+	memberID := req.MemberID // the wait empties req
 	reply, err := h.awaitGroup(ctx, r, req.Group, func(m *group.Machine, t *statelog.Turn, caller statelog.Caller) {
 		m.Join(t, caller, client, req)
 	})
@@ -30,7 +31,7 @@ func (h *handlers) joinGroup(ctx context.Context, r *wire.Request, req *kmsg.Joi
 		req.MemberID = "" // as in Kafka, this refusal alone does not repeat it
 	}
 	if err != nil {
-		return wire.Reply{Body: group.JoinRefusal(h.code(r, err), req.MemberID)}, nil
+		return wire.Reply{Body: group.JoinRefusal(h.code(r, err), memberID)}, nil
 	}
 	resp := reply.(*kmsg.JoinGroupResponse)
 	r.Failed(resp.ErrorCode)

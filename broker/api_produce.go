@@ -40,6 +40,7 @@ func (h *handlers) produce(ctx context.Context, r *wire.Request, req *kmsg.Produ
 	// Half, so that the client is still listening when it is told of a full disk.
 	ctx, cancel := context.WithTimeout(ctx, limit/2)
 	defer cancel()
+	r.OnCrowded(cancel)
 
 	var denied, failure error
 	if req.TransactionID != nil && !hasTransactionalBatch(req) {

@@ -8,12 +8,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firnlog/firn/broker/internal/fetchsession"
+	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/tiering"
 )
 
 // maxFetchedPartitions bounds the partitions with records in one response,
 // since each holds a file open until it is sent.
 const maxFetchedPartitions = 512
+
+// leanFetchBytes is the most that a fetch asks for once it has had to wait for memory.
+const leanFetchBytes = 1 << 20
 
 // fetch shares one response's room among partitions, and waits for it to fill.
 //
@@ -22,6 +26,7 @@ const maxFetchedPartitions = 512
 // connection's next fetch, so a busy partition cannot starve the others even if
 // the client never changes that order.
 type fetch struct {
+	request            *wire.Request
 	session            *fetchsession.Session
 	find               func(*fetchsession.Partition) source
 	sources            []source // those of the session that are not quiet
@@ -64,8 +69,28 @@ func (f *fetch) startAt(l *tiering.Log) {
 // read takes what each partition has now, and reports whether that is an answer.
 // It never waits for the bucket: a cold partition starts its download, and has
 // records in a later read.
-func (f *fetch) read() (enough bool) {
+//
+// Cold records keep their blocks in memory until they are sent. A fetch takes as
+// many as the budget has room for now, and waits only if that is none.
+func (f *fetch) read() bool {
+	for {
+		enough, lacking := f.readWithinBudget()
+		switch {
+		case lacking == 0:
+			return enough
+		case f.maxBytes > leanFetchBytes:
+			f.maxBytes, f.minBytes = leanFetchBytes, min(f.minBytes, leanFetchBytes)
+		case f.request.Reserve(lacking) != nil:
+			return true
+		}
+	}
+}
+
+// readWithinBudget also returns the memory that its first records need, if it had
+// to let go of them all.
+func (f *fetch) readWithinBudget() (enough bool, lacking int) {
 	f.passedOver = nil
+	pinned, short := 0, false
 	room, total, repeated, filled, oversized := f.maxBytes, 0, 0, 0, false
 	for n := range f.sources {
 		i := (f.first + n) % len(f.sources)
@@ -76,13 +101,18 @@ func (f *fetch) read() (enough bool) {
 		}
 		// Only the first records of the response may exceed a limit, so nothing
 		// may be put in front of those that do.
-		if i == 0 && oversized || filled == maxFetchedPartitions {
+		if i == 0 && oversized || filled == maxFetchedPartitions || short {
 			room = 0
 		}
 
 		limit := min(max(int(s.asked.MaxBytes), 0), room)
 		s.records.Release()
-		s.records, s.err = f.readFrom(s, limit, total == 0)
+		s.records, s.err = f.readFrom(s, limit, total == 0 && !short)
+		if more := s.records.Pinned(); more > 0 && !f.request.TryReserve(pinned+more) {
+			short, lacking = true, when(total == 0, more)
+			s.records.Release()
+		}
+		pinned += s.records.Pinned()
 		size := s.records.Len()
 		switch {
 		case s.err != nil:
@@ -99,7 +129,7 @@ func (f *fetch) read() (enough bool) {
 			f.passedOver, enough = s.log, true
 		}
 	}
-	return enough || total-repeated >= f.minBytes || f.session.Empty()
+	return enough || total-repeated >= f.minBytes || f.session.Empty(), lacking
 }
 
 func (f *fetch) readFrom(s *source, limit int, minOne bool) (tiering.Records, error) {

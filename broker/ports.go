@@ -99,11 +99,14 @@ func listen(ctx context.Context, flag, addr string) (net.Listener, error) {
 }
 
 // affordableConnections keeps clients from using up the file descriptors that
-// the logs and the bucket need.
+// the logs and the bucket need. The logs have a quarter of them, and an eighth
+// and some more is left for the bucket, the peers and the admin port.
 func affordableConnections() int {
 	limit := syscall.Rlimit{Cur: 1024}
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // keeps a usual limit if it fails
-	return int(min(limit.Cur/3, math.MaxInt32))
+	const spare = 256
+	all := int(min(limit.Cur, math.MaxInt32))
+	return max(all/8*5-spare, all/3)
 }
 
 // advertise chooses the address for clients of a listener that was given boundPort.

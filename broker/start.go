@@ -162,9 +162,11 @@ func (b *Broker) serve(ctx context.Context, ports []*port, logger *slog.Logger) 
 	for _, p := range ports {
 		listeners = append(listeners, p.listener())
 	}
-	b.kafka = wire.Serve(listeners, newHandlers(b, logger).apis(), wire.Options{
+	h := newHandlers(b, logger)
+	b.kafka = wire.Serve(listeners, h.apis(), wire.Options{
 		MaxLoginTime: s.LoginTimeout, Screen: screen,
 		MaxRequestBytes: s.SocketRequestMaxBytes, MaxConnections: min(s.MaxConnections, affordableConnections()), MaxIdle: s.ConnectionsMaxIdle,
+		MaxConnectionsFrom: s.ConnectionsFrom, MemoryBytes: int(s.RequestMemoryBytes), AnswerBytes: h.answerBytes,
 		Logger: logger, Meter: b.admin.Meter(),
 	})
 	if err := b.cluster.CheckAddress(ctx); err != nil {

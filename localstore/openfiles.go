@@ -16,11 +16,11 @@ const (
 	maxDefaultOpenFiles = 16384
 )
 
-// defaultOpenFiles leaves half of the ulimit to sockets.
+// defaultOpenFiles leaves most of the ulimit to sockets.
 func defaultOpenFiles() int {
 	limit := syscall.Rlimit{Cur: 256}
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // keeps the lowest usual limit if it fails
-	return int(min(limit.Cur/2, maxDefaultOpenFiles))
+	return int(min(limit.Cur/4, maxDefaultOpenFiles))
 }
 
 // A slot holds something that can be closed while idle and opened again.

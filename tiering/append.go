@@ -278,3 +278,16 @@ func (a *appender) expire(before int64) {
 	defer a.mu.Unlock()
 	a.producers.Expire(before)
 }
+
+func (a *appender) producerLimit() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.producers.Limit()
+}
+
+// leave takes the log's producers out of the broker's count.
+func (a *appender) leave() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.producers.Leave()
+}

@@ -49,6 +49,7 @@ func (l *Log) readCold(r *reading, s Segment) error {
 	}
 	if to > from {
 		r.add(part{data: data[from:to]}, to-from)
+		r.blocks += len(data)
 		r.advance(next, footer)
 		l.node.cache.Served(block.Key)
 	}

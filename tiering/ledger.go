@@ -33,9 +33,11 @@ func (l *Log) replay() error {
 		m := l.manifest.Load()
 		g, err := l.replayAfter(m)
 		if m != l.manifest.Load() {
+			g.producers.Leave()
 			continue // what it read may have been evicted
 		}
 		if err != nil {
+			g.producers.Leave()
 			return err
 		}
 		a := &l.appender
@@ -43,6 +45,7 @@ func (l *Log) replay() error {
 			g.producers.Inherit(a.producers, l.head.Bounds().Durable)
 		}
 		g.producers.Expire(l.node.producerHorizon())
+		a.producers.Leave()
 		a.ledger = g
 		a.undecided.Store(true)
 		return nil
@@ -51,6 +54,7 @@ func (l *Log) replay() error {
 
 func (l *Log) replayAfter(m *Manifest) (ledger, error) {
 	g := ledger{producers.Restore(m.Producers), producers.Outcomes{From: m.End}}
+	g.producers.Join(&l.node.producers)
 	for _, s := range l.unuploaded(m, math.MaxInt64) {
 		for b, err := range l.headBatches(s.Base, s.End) {
 			if err == nil {

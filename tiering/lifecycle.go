@@ -70,5 +70,6 @@ func (l *Log) close(cause error) error {
 	for _, t := range l.chores.all() {
 		t.Stop()
 	}
+	defer l.appender.leave()
 	return l.head.Close()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/firnlog/firn/internal/topicconfig"
 	"github.com/firnlog/firn/localstore"
 	"github.com/firnlog/firn/tiering/internal/blockcache"
+	"github.com/firnlog/firn/tiering/internal/producers"
 	"github.com/firnlog/firn/tiering/internal/segfile"
 )
 
@@ -41,6 +42,8 @@ type node struct {
 	uploads *semaphore.Weighted // a slot for each object on its way from a head
 	lanes   *lanes
 	metrics metrics
+
+	producers producers.Census
 }
 
 func (n *node) clustered() bool { return n.Cluster != nil }

@@ -15,6 +15,9 @@ import (
 // maxParts bounds the files and blocks that one Read pins.
 const maxParts = 16
 
+// abortedBytes is what an aborted transaction takes on its way to a consumer.
+const abortedBytes = 96
+
 // Records are whole batches, in files of the head or in blocks of the cache.
 // They stay readable until Release, whatever becomes of the log. The zero
 // Records is empty.
@@ -28,8 +31,9 @@ type Records struct {
 	// batches, by first offset. The log still has the marker of each.
 	Aborted []Aborted
 
-	parts []part
-	size  int
+	parts  []part
+	size   int
+	blocks int // the bytes of those that the parts lie in
 }
 
 type part struct {
@@ -39,6 +43,9 @@ type part struct {
 
 // Len returns the size of the batches.
 func (r *Records) Len() int { return r.size }
+
+// Pinned returns the memory that r keeps from being freed, even if the cache lets go of it.
+func (r *Records) Pinned() int { return r.blocks + len(r.Aborted)*abortedBytes }
 
 // WriteTo writes the batches. Those on disk reach a socket by sendfile.
 func (r *Records) WriteTo(w io.Writer) (total int64, err error) {

@@ -188,6 +188,13 @@ func (l *Log) Producers() []ProducerState {
 	return states
 }
 
+// ProducerCount returns about how many Producers would.
+func (l *Log) ProducerCount() int {
+	l.appender.mu.Lock()
+	defer l.appender.mu.Unlock()
+	return l.appender.producers.Len()
+}
+
 // CheckQuiet fails with ErrTransactionState if a producer has begun or ended a
 // transaction at or past an offset.
 func (l *Log) CheckQuiet(producerID, since int64) error {

@@ -66,6 +66,7 @@ func (l *Log) uploadBelow(ctx context.Context, end int64) error {
 	m := l.manifest.Load()
 	state := producers.Restore(m.Producers)
 	state.Expire(l.node.producerHorizon())
+	state.SetLimit(l.appender.producerLimit())
 	next := m.End
 	var stuck error // the objects before the trouble are still committed
 	for {

@@ -169,3 +169,11 @@ func checkNames(values map[string]string) (ignored []string, err error) {
 	}
 	return ignored, nil
 }
+
+// ConnectionsFrom returns how many Kafka connections an address may have open.
+func (s *Settings) ConnectionsFrom(addr netip.Addr) int {
+	if n, ok := s.MaxConnectionsOverrides[addr]; ok {
+		return n
+	}
+	return s.MaxConnectionsPerIP
+}

@@ -69,3 +69,14 @@ func (m *Machine) roomForBytes(group string, more int) bool {
 func (m *Machine) roomInGroup(g *group, more int) bool {
 	return m.within(g.id, "group_bytes", more <= 0 || g.bytes+more <= m.limits.groupBytes) && m.roomForBytes(g.id, more)
 }
+
+// An Extent is how much a group holds.
+type Extent struct{ Offsets, MemberBytes int }
+
+// Extent returns that of a group, which need not exist.
+func (m *Machine) Extent(id string) Extent {
+	if g := m.groups[id]; g != nil {
+		return Extent{len(g.offsets), g.bytes}
+	}
+	return Extent{}
+}

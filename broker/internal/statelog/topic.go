@@ -61,6 +61,13 @@ func (t *Topic[M]) Host(ctx context.Context, key string) (*Host[M], error) {
 	return hosts[partitionOf(key, len(hosts))], nil
 }
 
+// Peek is Host.Peek for the host of key. Unlike Host, it does not create the topic.
+func (t *Topic[M]) Peek(key string, fn func(M)) {
+	if hosts := t.Hosts(); hosts != nil {
+		hosts[partitionOf(key, len(hosts))].Peek(fn)
+	}
+}
+
 // Hosts returns the hosts by partition, or nil if none has been needed yet.
 func (t *Topic[M]) Hosts() []*Host[M] {
 	if hosts := t.hosts.Load(); hosts != nil {

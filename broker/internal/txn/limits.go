@@ -14,7 +14,10 @@ type limits struct {
 	bytes      int // of all ids and their partitions
 }
 
-var defaultLimits = limits{ids: 100_000, partitions: 20_000, bytes: 128 << 20}
+// MaxPartitions bounds the partitions of one transaction.
+const MaxPartitions = 20_000
+
+var defaultLimits = limits{ids: 100_000, partitions: MaxPartitions, bytes: 128 << 20}
 
 // errLimit is a code that clients report, and do not retry.
 var errLimit = kerr.PolicyViolation

@@ -27,6 +27,9 @@ func (s Snapshot) FirstOpen(end int64) int64 {
 type Table struct {
 	byID map[int64]*Producer
 	open []int64 // the first offsets of the open transactions, in order
+
+	census *Census
+	limit  int // if it is not Max
 }
 
 // Restore returns the table that s was taken from.
@@ -189,19 +192,24 @@ func (t *Table) await(id int64, epoch int16, sequence int32, now int64) *Produce
 
 // Expire forgets the producers last seen before a time, unless they are in a transaction.
 func (t *Table) Expire(before int64) {
+	had := len(t.byID)
 	maps.DeleteFunc(t.byID, func(_ int64, p *Producer) bool { return p.LastSeen < before && p.Open == nil })
+	t.count(len(t.byID) - had)
 }
 
 func (t *Table) add(p *Producer) {
 	if t.byID == nil {
 		t.byID = map[int64]*Producer{}
 	}
-	if len(t.byID)-len(t.open) >= Max {
+	t.review()
+	had, limit := len(t.byID), t.Limit()
+	if had-len(t.open) >= limit {
 		idle := slices.DeleteFunc(slices.Collect(maps.Values(t.byID)), func(p *Producer) bool { return p.Open != nil })
 		slices.SortFunc(idle, func(a, b *Producer) int { return cmp.Or(cmp.Compare(a.LastSeen, b.LastSeen), cmp.Compare(a.ID, b.ID)) })
-		for _, old := range idle[:Max/10] {
+		for _, old := range idle[:len(idle)-limit*9/10] {
 			delete(t.byID, old.ID)
 		}
 	}
 	t.byID[p.ID] = p
+	t.count(len(t.byID) - had)
 }
