@@ -58,12 +58,12 @@ func (f *adminFlags) checkPlaintext(ctx context.Context, resp *http.Response) er
 // notLoggedIn explains status 401.
 func (f *adminFlags) notLoggedIn(resp *http.Response, reason string) string {
 	switch takesPassword := strings.HasPrefix(resp.Header.Get("WWW-Authenticate"), "Basic"); {
+	case strings.Contains(reason, "certificate") && f.access.askedForCertificate.Load(): // which a port may want besides
+		return f.access.handshakeRefused(f.hostPort(), errors.New(reason)).Error()
 	case takesPassword && f.access.user != "":
 		return fmt.Sprintf("%s refused the password of user %q; check --user and the password", f.hostPort(), f.access.user)
 	case takesPassword:
 		return fmt.Sprintf("%s wants a login; give %s", f.hostPort(), loginOptions)
-	case f.access.askedForCertificate.Load():
-		return f.access.handshakeRefused(f.hostPort(), errors.New(reason)).Error()
 	}
 	return reason
 }

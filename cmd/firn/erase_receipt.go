@@ -44,6 +44,7 @@ func (v receiptView) print(w io.Writer, withKeys bool) error {
 		t.row("Erasure", v.ID)
 		t.row("State", v.State)
 		t.row("Requested", moment(v.RequestedAt))
+		t.row("Requested by", printable(v.RequestedBy))
 		t.row("Done", moment(v.DoneAt))
 	}
 	t.row("Matches", totalMatches(v.Receipt))

@@ -87,7 +87,7 @@ func listErasures(ctx context.Context, f *adminFlags, limit int, p *process) err
 		return printJSON(p.stdout, list)
 	}
 	t := newTable(p.stdout)
-	t.row("ID", "STATE", "REQUESTED", "DONE", "TOPICS", "KEYS", "MATCHES", "NOTES")
+	t.row("ID", "STATE", "REQUESTED", "BY", "DONE", "TOPICS", "KEYS", "MATCHES", "NOTES")
 	for _, r := range list.Erasures {
 		var notes []string
 		for _, b := range blockersOf(r) {
@@ -97,7 +97,7 @@ func listErasures(ctx context.Context, f *adminFlags, limit int, p *process) err
 		if n := len(unmatched(r)); n > 0 {
 			notes = append(notes, fmt.Sprintf("%d matched nothing", n))
 		}
-		t.row(r.ID, r.State, moment(r.RequestedAt), moment(r.DoneAt), strings.Join(topicsOf(r), ","), len(r.Matches), totalMatches(r), strings.Join(notes, ", "))
+		t.row(r.ID, r.State, moment(r.RequestedAt), printable(r.RequestedBy), moment(r.DoneAt), strings.Join(topicsOf(r), ","), len(r.Matches), totalMatches(r), strings.Join(notes, ", "))
 	}
 	return t.Flush()
 }

@@ -52,6 +52,11 @@ func (a *Authority) IssueTo(subject pkix.Name) *Identity {
 	})
 }
 
+// IssueFor returns the identity of a server that has only that host name.
+func (a *Authority) IssueFor(host string) *Identity {
+	return a.sign(&x509.Certificate{Subject: pkix.Name{CommonName: host}, DNSNames: []string{host}, KeyUsage: x509.KeyUsageDigitalSignature})
+}
+
 // Client returns the config of a client that trusts a, and shows id unless that is nil.
 func (a *Authority) Client(id *Identity) *tls.Config {
 	c := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "localhost"}
