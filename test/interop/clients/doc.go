@@ -23,5 +23,8 @@
 // for each record. Java's read also prints "end OFFSET" when position() has
 // reached endOffsets(). Logs go to stderr.
 //
+// If DRIVER_USER is set, the drivers for Python, kafkajs, sarama and kafka-go log
+// in over SASL_SSL, with DRIVER_PASSWORD, and trust the PEM file DRIVER_CA.
+//
 // Drivers leave a client's defaults alone, but for shortening its intervals.
 package clients

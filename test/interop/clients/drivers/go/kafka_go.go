@@ -8,14 +8,23 @@ import (
 	"strings"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/sasl"
+	"github.com/segmentio/kafka-go/sasl/plain"
 )
 
 type kafkaGo target
 
+func (d kafkaGo) mechanism() sasl.Mechanism {
+	if d.user == "" {
+		return nil
+	}
+	return plain.Mechanism{Username: d.user, Password: d.password}
+}
+
 func (d kafkaGo) produce(ctx context.Context, partition int32, codec string, records []record) error {
 	writer := &kafka.Writer{
 		Addr:         kafka.TCP(d.broker),
-		Transport:    &kafka.Transport{ClientID: d.clientID},
+		Transport:    &kafka.Transport{ClientID: d.clientID, TLS: d.tls, SASL: d.mechanism()},
 		Topic:        d.topic,
 		Balancer:     kafka.BalancerFunc(func(kafka.Message, ...int) int { return int(partition) }),
 		RequiredAcks: kafka.RequireAll,
@@ -55,7 +64,7 @@ func (d kafkaGo) join(ctx context.Context, group string) error {
 
 func (d kafkaGo) reader(config kafka.ReaderConfig) *kafka.Reader {
 	config.Brokers, config.Topic = []string{d.broker}, d.topic
-	config.Dialer = &kafka.Dialer{ClientID: d.clientID}
+	config.Dialer = &kafka.Dialer{ClientID: d.clientID, TLS: d.tls, SASLMechanism: d.mechanism()}
 	config.MaxWait = 4 * maxWait // of which a quarter is left for the answer to arrive
 	return kafka.NewReader(config)
 }

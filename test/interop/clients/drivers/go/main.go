@@ -28,12 +28,19 @@ type driver interface {
 	join(ctx context.Context, group string) error
 }
 
-type target struct{ broker, clientID, topic string }
+type target struct {
+	broker, clientID, topic string
+	login
+}
 
 type record struct{ key, value []byte }
 
 func main() {
-	if err := run(os.Args[1], os.Args[4], target{os.Args[2], os.Args[3], os.Args[5]}, os.Args[6:]); err != nil {
+	l, err := loginFromVariables()
+	if err == nil {
+		err = run(os.Args[1], os.Args[4], target{os.Args[2], os.Args[3], os.Args[5], l}, os.Args[6:])
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }

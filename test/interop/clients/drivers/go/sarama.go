@@ -13,6 +13,12 @@ type ibmSarama target
 func (d ibmSarama) config() *sarama.Config {
 	config := sarama.NewConfig()
 	config.ClientID = d.clientID
+	if d.user != "" {
+		config.Net.TLS.Enable, config.Net.TLS.Config = true, d.tls
+		config.Net.SASL.Enable, config.Net.SASL.User, config.Net.SASL.Password = true, d.user, d.password
+		// No other client still sends bare tokens, as this handshake has it do.
+		config.Net.SASL.Version, config.ApiVersionsRequest = sarama.SASLHandshakeV0, false
+	}
 	return config
 }
 

@@ -2,6 +2,7 @@
 'use strict'
 
 const { once } = require('node:events')
+const { readFileSync } = require('node:fs')
 const { text } = require('node:stream/consumers')
 const { CompressionCodecs, CompressionTypes, Kafka, logLevel } = require('kafkajs')
 const snappy = require('kafkajs-snappy')
@@ -18,7 +19,10 @@ CompressionCodecs[CompressionTypes.ZSTD] = () => ({
 const codecs = ['none', 'gzip', 'snappy', 'lz4', 'zstd'] // by their numbers
 
 const [broker, clientId, command, topic, ...args] = process.argv.slice(2)
+const { DRIVER_USER: username, DRIVER_PASSWORD: password, DRIVER_CA: ca } = process.env
+const login = username && { ssl: { ca: readFileSync(ca) }, sasl: { mechanism: 'scram-sha-512', username, password } }
 const kafka = new Kafka({
+  ...login,
   brokers: [broker],
   clientId,
   logLevel: logLevel.WARN,

@@ -1,15 +1,24 @@
 """The driver for aiokafka."""
 
 import asyncio
+import ssl
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
-from protocol import POLL_MS, run, show, stopping
+from protocol import CA, PASSWORD, POLL_MS, USER, run, show, stopping
 
 
 class Driver:
     def __init__(self, broker, client_id):
         self.config = {"bootstrap_servers": broker, "client_id": client_id}
+        if USER:
+            self.config |= {
+                "security_protocol": "SASL_SSL",
+                "ssl_context": ssl.create_default_context(cafile=CA),
+                "sasl_mechanism": "SCRAM-SHA-256",
+                "sasl_plain_username": USER,
+                "sasl_plain_password": PASSWORD,
+            }
 
     async def produce(self, topic, codecs, records):
         for partition, codec in enumerate(codecs):

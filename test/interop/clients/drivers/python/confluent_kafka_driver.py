@@ -4,12 +4,20 @@ import sys
 
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
-from protocol import POLL_MS, run, show, stopping
+from protocol import CA, PASSWORD, POLL_MS, USER, run, show, stopping
 
 
 class Driver:
     def __init__(self, broker, client_id):
         self.config = {"bootstrap.servers": broker, "client.id": client_id}
+        if USER:
+            self.config |= {
+                "security.protocol": "SASL_SSL",
+                "ssl.ca.location": CA,
+                "sasl.mechanism": "SCRAM-SHA-256",
+                "sasl.username": USER,
+                "sasl.password": PASSWORD,
+            }
 
     def produce(self, topic, codecs, records):
         for partition, codec in enumerate(codecs):

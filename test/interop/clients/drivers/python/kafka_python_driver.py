@@ -5,12 +5,20 @@ import sys
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaConnectionError
 
-from protocol import POLL_MS, run, show, stopping
+from protocol import CA, PASSWORD, POLL_MS, USER, run, show, stopping
 
 
 class Driver:
     def __init__(self, broker, client_id):
         self.config = {"bootstrap_servers": broker, "client_id": client_id}
+        if USER:
+            self.config |= {
+                "security_protocol": "SASL_SSL",
+                "ssl_cafile": CA,
+                "sasl_mechanism": "SCRAM-SHA-512",
+                "sasl_plain_username": USER,
+                "sasl_plain_password": PASSWORD,
+            }
 
     def produce(self, topic, codecs, records):
         for partition, codec in enumerate(codecs):

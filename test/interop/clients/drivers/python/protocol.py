@@ -1,10 +1,12 @@
 """What the Python drivers share. ../../doc.go has the protocol."""
 
+import os
 import signal
 import sys
 import threading
 
 POLL_MS = 200
+USER, PASSWORD, CA = (os.environ.get("DRIVER_" + name) for name in ("USER", "PASSWORD", "CA"))
 
 stopping = threading.Event()
 
