@@ -20,8 +20,6 @@ import (
 const (
 	start = 1_700_000_000_000
 	day   = 86_400_000
-	// maxTicks is far more than the timers of two records need.
-	maxTicks = 1000
 )
 
 // Bits of FuzzReplay's shape, which say how its two records are stored.
@@ -35,7 +33,7 @@ const (
 var topicID = uid.ID{1}
 
 // FuzzReplay shows that whatever records the coordinators of groups and of
-// transactions accept, they can serve from, and come to rest. What they store
+// transactions accept, they can serve from and time out. What they store
 // meanwhile replays to the same state.
 func FuzzReplay(f *testing.F) {
 	offsetKey := (&kmsg.OffsetCommitKey{Version: 1, Group: "g", Topic: "t"}).AppendTo(nil)
@@ -135,15 +133,15 @@ func replay(m statelog.Machine, log []record.Batch) error {
 	return nil
 }
 
-// settle runs a machine's timers for a year, and calls after behind each tick.
+// settle runs a machine's timers for a year, and calls after behind each tick. Its
+// strides grow, since a group may look for an absent member every second for weeks.
 func settle(t *testing.T, m statelog.Machine, turn *statelog.Turn, after func()) {
 	after()
-	for ticks := 0; m.Due() < start+365*day; ticks++ {
-		if ticks == maxTicks {
-			t.Fatalf("still busy after %d ticks", ticks)
+	for stride := int64(1); m.Due() < start+365*day; stride *= 2 {
+		turn.Now = max(turn.Now+stride, m.Due())
+		if m.Tick(turn); m.Due() <= turn.Now {
+			t.Fatalf("a tick at %d leaves work due at %d", turn.Now, m.Due())
 		}
-		turn.Now = max(turn.Now, m.Due())
-		m.Tick(turn)
 		after()
 	}
 }
