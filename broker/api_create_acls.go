@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"log/slog"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -15,7 +16,7 @@ func (h *handlers) createACLsAPI() wire.API { return wire.Handle(0, 3, h.createA
 
 // createACLs stores all of the valid ACLs in one write.
 func (h *handlers) createACLs(ctx context.Context, r *wire.Request, req *kmsg.CreateACLsRequest) (wire.Reply, error) {
-	if err := checkResources(len(req.Creations)); err != nil {
+	if err := checkNamed(len(req.Creations), "ACLs"); err != nil {
 		return wire.Reply{}, err
 	}
 	denied, errs := h.authorizeACLs(r, auth.Alter), make([]error, len(req.Creations))
@@ -31,8 +32,8 @@ func (h *handlers) createACLs(ctx context.Context, r *wire.Request, req *kmsg.Cr
 	}
 	var failure error
 	if valid != nil {
-		failure = h.editAccess(ctx, func(a *catalog.Access) { a.ACLs = append(a.ACLs, valid...) })
-		h.audit(r, "created ACLs", failure, "count", len(valid))
+		failure = h.editAccess(ctx, r, func(a *catalog.Access) { a.ACLs = append(a.ACLs, valid...) },
+			func(logger *slog.Logger) { logACLs(logger, "created an ACL", valid) })
 	}
 	resp := &kmsg.CreateACLsResponse{Results: make([]kmsg.CreateACLsResponseResult, len(errs))}
 	for i, err := range errs {

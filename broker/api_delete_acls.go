@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -19,7 +20,7 @@ func (h *handlers) deleteACLsAPI() wire.API { return wire.Handle(0, 3, h.deleteA
 const maxRepeatedACLs = 10_000
 
 func (h *handlers) deleteACLs(ctx context.Context, r *wire.Request, req *kmsg.DeleteACLsRequest) (wire.Reply, error) {
-	if err := checkResources(len(req.Filters)); err != nil {
+	if err := checkNamed(len(req.Filters), "filters"); err != nil {
 		return wire.Reply{}, err
 	}
 	denied, errs, filters := h.authorizeACLs(r, auth.Alter), make([]error, len(req.Filters)), make([]auth.Filter, len(req.Filters))
@@ -34,18 +35,13 @@ func (h *handlers) deleteACLs(ctx context.Context, r *wire.Request, req *kmsg.De
 	var failure error
 	if slices.Contains(errs, nil) {
 		var matches [][]catalog.ACL
-		var count int
-		failure = h.editAccess(ctx, func(a *catalog.Access) {
-			before := len(a.ACLs)
-			a.ACLs, matches = splitACLs(a.ACLs, filters)
-			count = before - len(a.ACLs)
-		})
-		if failure == nil { // or else the edit may still be running
-			for i := range filters {
-				resp.Results[i].MatchingACLs = deletedACLs(matches[i])
+		failure = h.editAccess(ctx, r, func(a *catalog.Access) { a.ACLs, matches = splitACLs(a.ACLs, filters) }, func(logger *slog.Logger) {
+			// Only now: after a failure the edit may still be running.
+			for i, acls := range matches {
+				resp.Results[i].MatchingACLs = deletedACLs(acls)
+				logACLs(logger, "deleted an ACL", acls)
 			}
-			h.audit(r, "deleted ACLs", nil, "count", count)
-		}
+		})
 	}
 	for i, err := range errs {
 		resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = h.explain(r, cmp.Or(err, failure))

@@ -28,7 +28,7 @@ func (h *handlers) joinGroup(ctx context.Context, r *wire.Request, req *kmsg.Joi
 		m.Join(t, caller, client, req)
 	})
 	if errors.Is(err, kerr.GroupAuthorizationFailed) {
-		req.MemberID = "" // as in Kafka, this refusal alone does not repeat it
+		memberID = "" // as in Kafka, this refusal alone does not repeat it
 	}
 	if err != nil {
 		return wire.Reply{Body: group.JoinRefusal(h.code(r, err), memberID)}, nil

@@ -15,7 +15,7 @@ func (h *handlers) saslAuthenticateAPI() wire.API { return wire.Handle(0, 2, h.s
 func (h *handlers) saslAuthenticate(ctx context.Context, r *wire.Request, req *kmsg.SASLAuthenticateRequest) (wire.Reply, error) {
 	l, resp := &stateOf(r).login, kmsg.NewPtrSASLAuthenticateResponse()
 	switch {
-	case l.exchange == nil && r.Peer.Stranger:
+	case l.exchange == nil && (r.Peer.Stranger || l.expired()):
 		return wire.Reply{}, fmt.Errorf("%w: it sent a token before its handshake", wire.ErrLogin)
 	case l.exchange == nil:
 		resp.ErrorCode, resp.ErrorMessage = h.explain(r, refuse(kerr.IllegalSaslState, "no login is under way"))

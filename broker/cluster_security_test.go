@@ -14,6 +14,7 @@ import (
 	"github.com/firnlog/firn/broker/internal/peer"
 	"github.com/firnlog/firn/internal/adminapi"
 	"github.com/firnlog/firn/internal/testkit/certs"
+	"github.com/firnlog/firn/internal/testkit/fakebucket"
 )
 
 func TestBrokersFormAClusterOverEachProtocol(t *testing.T) {
@@ -32,7 +33,7 @@ func TestBrokersFormAClusterOverEachProtocol(t *testing.T) {
 			// Only the other broker knows where the partition ends.
 			status := browser{one, ca.Client(nil), "ada", "pw"}.get(adminapi.StatusPath + "?topic=t")
 			expectEqual(t, "status", status.status, http.StatusOK)
-			expectMention(t, status.body, `"end":1`)
+			expectMention(t, status.body, `"end":1`, `"brokers":[]`)
 
 			one.revoke("User:ada")
 			expectCode(t, ada.sees("t"), kerr.TopicAuthorizationFailed)
@@ -96,4 +97,17 @@ func TestNoUserCanAskWhatBrokersAskEachOther(t *testing.T) {
 		asker.Close()
 		expectEqual(t, fmt.Sprint(err), errors.Is(err, want), true)
 	}
+}
+
+func TestARevocationThatAnotherBrokerHasNotReadIsNotCalledDone(t *testing.T) {
+	c := startCluster(t, 2, withACLs, "super.users="+auth.Anonymous)
+	c.nodes[1].allow("User:ada", auth.Write, auth.Topic("t"))
+	held := holdBucket(t, c.nodes[2].fakeBucket(), fakebucket.Get)
+	result := ask[*kmsg.DeleteACLsResponse](c.nodes[1].client, revocation("User:ada")).Results[0]
+	expectCode(t, result.ErrorCode, kerr.RequestTimedOut)
+	expectMention(t, *result.ErrorMessage, "is stored", "[2]")
+
+	held.open()
+	expectEqual(t, "ACLs left to delete", c.nodes[1].revoke("User:ada"), 0)
+	expectEqual(t, "ACLs on the other broker", len(c.nodes[2].store.Catalog().Access.ACLs), 0)
 }

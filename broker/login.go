@@ -53,16 +53,21 @@ func screen(r *wire.Request) error {
 		return nil
 	case r.Peer.Stranger:
 		return fmt.Errorf("%w: it sent %s before it had logged in; the listener %s uses %s", wire.ErrLogin, r.Key.Name(), l.port.name, l.port.door.Protocol())
-	case !l.expires.IsZero() && time.Now().After(l.expires):
+	case l.expired():
 		return fmt.Errorf("%w: the login of %s has lasted connections.max.reauth.ms, and the client has not renewed it", wire.ErrLogin, l.caller.Principal)
 	}
 	return nil
 }
 
+func (l *login) expired() bool { return !l.expires.IsZero() && time.Now().After(l.expires) }
+
 var errOtherUser = errors.New("a connection cannot change its user")
 
 // step passes a token to the exchange. Once it has failed, the connection must end.
 func (l *login) step(ctx context.Context, p *wire.Peer, token []byte) ([]byte, error) {
+	if len(token) > wire.MaxStrangerBytes { // which a renewal could otherwise be
+		return nil, fmt.Errorf("%w: a token of %d bytes is over the limit of %d", wire.ErrLogin, len(token), wire.MaxStrangerBytes)
+	}
 	answer, principal, err := l.exchange(ctx, token)
 	if principal != "" && !p.Stranger && principal != l.caller.Principal {
 		err = errOtherUser

@@ -102,6 +102,7 @@ func TestALoginMustBeRenewedByTheSameUserWhoStillExists(t *testing.T) {
 	}
 	ada := mechanisms("ada", "pw")[1]
 	lapsed, turncoat, gone, renewing := b.as("ada", "pw"), b.as("ada", "pw"), b.as("gone", "pw"), b.as("ada", "pw")
+	lingering := b.as("gone", "pw")
 
 	expectCode(t, turncoat.login(mechanisms("admin", adminPassword)[1]).ErrorCode, kerr.SaslAuthenticationFailed)
 	deletion := &kmsg.AlterUserSCRAMCredentialsRequest{Deletions: []kmsg.AlterUserSCRAMCredentialsRequestDeletion{{Name: "gone", Mechanism: 1}}}
@@ -112,7 +113,8 @@ func TestALoginMustBeRenewedByTheSameUserWhoStillExists(t *testing.T) {
 	expectEqual(t, "lifetime", renewing.login(ada).SessionLifetimeMillis, 2000)
 	renewing.create("t", 1)
 	lapsed.conn.Send(metadataRequest())
-	for _, c := range []*client{lapsed, turncoat, gone} {
+	lingering.conn.Send(&kmsg.SASLAuthenticateRequest{})
+	for _, c := range []*client{lapsed, lingering, turncoat, gone} {
 		c.conn.ExpectClosed()
 	}
 }
@@ -125,7 +127,7 @@ func TestACertificateIsAPrincipalOnlyIfItsAuthorityIsTrusted(t *testing.T) {
 	admin.allow("User:ada", auth.Read, auth.Topic("t"))
 	expectCode(t, b.dialOn("SSL", ca.Client(ca.Issue("Ada"))).sees("t"), nil)
 	expectCode(t, b.dialOn("SSL", ca.Client(ca.Issue("Alan"))).sees("t"), kerr.TopicAuthorizationFailed)
-	for _, id := range []*certs.Identity{nil, certs.New(t).Issue("Ada"), ca.Issue("unmapped")} {
+	for _, id := range []*certs.Identity{nil, certs.New(t).Issue("Ada"), ca.Issue("unmapped"), ca.Issue("Admin")} {
 		c := b.dialOn("SSL", ca.Client(id))
 		_, _ = c.conn.Write(wiretest.Frame(metadataRequest("t"), 1)) // it may have been closed already
 		c.conn.ExpectClosed()
@@ -189,8 +191,8 @@ func TestAFetchSessionStopsGivingRecordsOnceTheACLHasGone(t *testing.T) {
 func TestNoSecretIsLoggedOrDescribed(t *testing.T) {
 	ca := certs.New(t)
 	id := ca.Issue("broker")
-	key, _ := os.ReadFile(id.KeyFile)
-	b, log := startLogged(t, secured(ca, withACLs, "ssl.keystore.key="+string(key), "ssl.certificate.location="+id.CertFile, "ssl.keystore.password=hunter2",
+	key, _ := os.ReadFile(id.Keystore)
+	b, log := startLogged(t, secured(ca, withACLs, "ssl.keystore.key="+string(key), "ssl.keystore.certificate.chain="+string(key), "ssl.keystore.password=hunter2",
 		`sasl.jaas.config=a.PlainLoginModule required user_listed="listed hunter2";`)...)
 	admin := b.as("admin", adminPassword)
 	expectCode(t, admin.setUser("ada", "ada's hunter2", 1), nil)
@@ -215,7 +217,7 @@ func TestNoSecretIsLoggedOrDescribed(t *testing.T) {
 	}
 	secret := b.store.Catalog().Secret.String()
 	b.stop()
-	expectMention(t, log.String(), "the user or the password is wrong", "denied a request", "User:listed", "changed users' credentials")
+	expectMention(t, log.String(), "the user or the password is wrong", "denied a request", "User:listed", `msg="set a credential" by=User:admin from=127.0.0.1 user=ada`)
 	for _, secret := range []string{"hunter2", strings.Split(string(key), "\n")[1], secret} {
 		expectEqual(t, fmt.Sprintf("%q is shown", secret), strings.Contains(shown+log.String(), secret), false)
 	}

@@ -2,8 +2,12 @@ package broker
 
 import (
 	"context"
+	"errors"
+	"log/slog"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/wire"
@@ -35,11 +39,37 @@ func (h *handlers) authorizeACLs(r *wire.Request, op auth.Operation) error {
 	return h.authorize(r, op, auth.Cluster)
 }
 
-// editAccess returns once the edit holds on every broker that is well.
-func (h *handlers) editAccess(ctx context.Context, edit func(*catalog.Access)) error {
+// followTime bounds the wait for the other brokers. It outlasts the lease of a dead one.
+const followTime = 10 * time.Second
+
+// editAccess makes an edit, and returns once it holds on every broker. log is told of
+// one that is stored, and given a logger that names the caller.
+func (h *handlers) editAccess(ctx context.Context, r *wire.Request, edit func(*catalog.Access), log func(*slog.Logger)) error {
 	ctx, cancel := withTimeout(ctx, alterMillis)
 	defer cancel()
-	return h.store.EditAccess(ctx, edit)
+	caller := stateOf(r).caller
+	logger := h.logger.With("by", caller.Principal, "from", caller.Host)
+	if err := h.store.EditAccess(ctx, edit); err != nil {
+		if !errors.Is(err, catalog.ErrAccessLimit) {
+			logger.Warn("a change of users or ACLs may or may not have been stored", "api", r.Key.Name(), "error", err)
+		}
+		return err
+	}
+	log(logger)
+	ctx, cancel = context.WithTimeout(ctx, followTime)
+	defer cancel()
+	if err := h.cluster.AwaitKnown(ctx, h.store.Catalog().Revision); err != nil {
+		return refuse(kerr.RequestTimedOut, "the change is stored, and may not hold everywhere yet: %v", err)
+	}
+	return nil
+}
+
+func logACLs(logger *slog.Logger, what string, acls []catalog.ACL) {
+	for _, acl := range acls {
+		logger.Info(what, "permission", kmsg.ACLPermissionType(acl.Permission).String(), "principal", acl.Principal, "host", acl.Host,
+			"operation", auth.Operation(acl.Operation).String(), "resource", kmsg.ACLResourceType(acl.Resource).String(),
+			"pattern", kmsg.ACLResourcePatternType(acl.Pattern).String(), "name", acl.Name)
+	}
 }
 
 // invalid gives an error about what a request holds its code.
@@ -48,11 +78,4 @@ func invalid(err error) error {
 		return nil
 	}
 	return refuse(kerr.InvalidRequest, "%v", err)
-}
-
-// audit logs who has changed users or ACLs, if the change was made.
-func (h *handlers) audit(r *wire.Request, what string, failure error, args ...any) {
-	if c := stateOf(r).caller; failure == nil {
-		h.logger.Info(what, append(args, "principal", c.Principal, "host", c.Host)...)
-	}
 }

@@ -86,11 +86,14 @@ func (c *client) allow(principal string, op auth.Operation, on auth.Resource) {
 	expectCode(c.t, ask[*kmsg.CreateACLsResponse](c, req).Results[0].ErrorCode, nil)
 }
 
+func revocation(principal string) *kmsg.DeleteACLsRequest {
+	return &kmsg.DeleteACLsRequest{Version: 3, Filters: []kmsg.DeleteACLsRequestFilter{{ResourceType: 1, ResourcePatternType: 1, Principal: &principal, Operation: 1, PermissionType: 1}}}
+}
+
 // revoke deletes all of a principal's ACLs, and returns how many it had.
 func (c *client) revoke(principal string) int {
 	c.t.Helper()
-	req := &kmsg.DeleteACLsRequest{Version: 3, Filters: []kmsg.DeleteACLsRequestFilter{{ResourceType: 1, ResourcePatternType: 1, Principal: &principal, Operation: 1, PermissionType: 1}}}
-	result := ask[*kmsg.DeleteACLsResponse](c, req).Results[0]
+	result := ask[*kmsg.DeleteACLsResponse](c, revocation(principal)).Results[0]
 	expectCode(c.t, result.ErrorCode, nil)
 	return len(result.MatchingACLs)
 }

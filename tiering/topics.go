@@ -69,9 +69,10 @@ func (s *Store) DeleteTopic(ctx context.Context, id uid.ID) error {
 	return s.editCatalog(ctx, func(c *catalog.Catalog) error { return c.Delete(id, clock.Now()) })
 }
 
-// EditAccess is the catalog's. edit may be called more than once.
+// EditAccess is the catalog's. It returns once the edit is durable, and no partition
+// needs to follow it. edit may be called more than once.
 func (s *Store) EditAccess(ctx context.Context, edit func(*catalog.Access)) error {
-	return s.editCatalog(ctx, func(c *catalog.Catalog) error { return c.EditAccess(edit) })
+	return s.commitCatalog(ctx, func(c *catalog.Catalog) error { return c.EditAccess(edit) })
 }
 
 // editCatalog returns once the edit is durable and the partitions have followed

@@ -23,39 +23,22 @@ type access struct {
 	mechanisms []string
 }
 
-// A pemSource is a file or a text, with the option that gave it. Errors name
-// only the option, since what stands for a path may be a misplaced key.
-type pemSource struct{ option, path, text string }
-
-func (s pemSource) given() bool { return s.option != "" }
-
-func (s pemSource) read() ([]byte, error) {
-	if s.path == "" {
-		return []byte(s.text), nil
-	}
-	data, err := credential.ReadFile(s.path)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", s.option, err)
-	}
-	return data, nil
-}
-
 // tlsOptions are what a connection with TLS is to have.
 type tlsOptions struct {
-	authorities, certificate, key pemSource
+	authorities, certificate, key credential.Source
 	anyName                       bool // in the server's certificate
 	minVersion, maxVersion        uint16
 }
 
 func (a *access) useTLS(o tlsOptions) error {
 	config := &tls.Config{MinVersion: o.minVersion, MaxVersion: o.maxVersion}
-	if o.authorities.given() {
-		text, err := o.authorities.read()
+	if o.authorities.Given() {
+		text, err := o.authorities.Read()
 		if err != nil {
 			return err
 		}
 		if config.RootCAs, err = credential.Authorities(text); err != nil {
-			return fmt.Errorf("%s: %w", o.authorities.option, err)
+			return fmt.Errorf("%s: %w", o.authorities.Setting, err)
 		}
 	}
 	if o.anyName {
@@ -72,29 +55,29 @@ func (a *access) useTLS(o tlsOptions) error {
 		a.askedForCertificate.Store(true)
 		return &own, nil
 	}
-	a.tls, a.hasCertificate = config, o.certificate.given()
+	a.tls, a.hasCertificate = config, o.certificate.Given()
 	return nil
 }
 
 // keyPair returns an empty certificate if none was given.
 func (o tlsOptions) keyPair() (none tls.Certificate, err error) {
 	switch {
-	case !o.certificate.given() && o.key.given():
-		return none, fmt.Errorf("%s needs its certificate; add --tls-cert FILE", o.key.option)
-	case !o.certificate.given():
+	case !o.certificate.Given() && o.key.Given():
+		return none, fmt.Errorf("%s needs its certificate; add --tls-cert FILE", o.key.Setting)
+	case !o.certificate.Given():
 		return none, nil
 	}
-	chain, err := o.certificate.read()
+	chain, err := o.certificate.Read()
 	if err != nil {
 		return none, err
 	}
-	key, options := chain, o.certificate.option+", with no --tls-key"
-	if o.key.given() {
-		if key, err = o.key.read(); err != nil {
+	key, options := chain, o.certificate.Setting+", with no --tls-key"
+	if o.key.Given() {
+		if key, err = o.key.Read(); err != nil {
 			return none, err
 		}
-		if options = o.certificate.option; o.key != o.certificate {
-			options += " and " + o.key.option
+		if options = o.certificate.Setting; o.key != o.certificate {
+			options += " and " + o.key.Setting
 		}
 	}
 	pair, err := credential.KeyPair(chain, key)

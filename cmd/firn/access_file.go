@@ -111,29 +111,29 @@ func (c *commandConfig) tlsOptions() (o tlsOptions, err error) {
 func (c *commandConfig) pemSources(o *tlsOptions) error {
 	for _, s := range []struct {
 		name string
-		into []*pemSource
+		into []*credential.Source
 	}{
-		{"ssl.truststore.location", []*pemSource{&o.authorities}},
-		{"ssl.truststore.certificates", []*pemSource{&o.authorities}},
-		{"ssl.ca.location", []*pemSource{&o.authorities}},
-		{"ssl.keystore.location", []*pemSource{&o.certificate, &o.key}},
-		{"ssl.keystore.certificate.chain", []*pemSource{&o.certificate}},
-		{"ssl.certificate.location", []*pemSource{&o.certificate}},
-		{"ssl.keystore.key", []*pemSource{&o.key}},
-		{"ssl.key.location", []*pemSource{&o.key}},
+		{"ssl.truststore.location", []*credential.Source{&o.authorities}},
+		{"ssl.truststore.certificates", []*credential.Source{&o.authorities}},
+		{"ssl.ca.location", []*credential.Source{&o.authorities}},
+		{"ssl.keystore.location", []*credential.Source{&o.certificate, &o.key}},
+		{"ssl.keystore.certificate.chain", []*credential.Source{&o.certificate}},
+		{"ssl.certificate.location", []*credential.Source{&o.certificate}},
+		{"ssl.keystore.key", []*credential.Source{&o.key}},
+		{"ssl.key.location", []*credential.Source{&o.key}},
 	} {
 		value := c.take(s.name)
 		if value == "" {
 			continue
 		}
-		source := pemSource{option: s.name + " in " + c.path, text: value}
+		source := credential.Source{Setting: s.name + " in " + c.path, Text: value}
 		if strings.HasSuffix(s.name, ".location") {
-			source.path, source.text = value, ""
+			source.Path, source.Text = value, ""
 		}
 		for _, into := range s.into {
 			// A file that serves both kinds of client names one path twice.
-			if into.given() && (into.path != source.path || into.text != source.text) {
-				return fmt.Errorf("%s and %s differ; keep one", s.name, into.option)
+			if into.Given() && (into.Path != source.Path || into.Text != source.Text) {
+				return fmt.Errorf("%s and %s differ; keep one", s.name, into.Setting)
 			}
 			*into = source
 		}

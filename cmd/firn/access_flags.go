@@ -108,13 +108,13 @@ func (f *accessFlags) resolveTLS(a *access, file *commandConfig) error {
 		return err
 	}
 	if f.authorities != "" {
-		o.authorities = pemSource{option: f.option("tls-ca"), path: f.authorities}
+		o.authorities = credential.Source{Setting: f.option("tls-ca"), Path: f.authorities}
 	}
 	if f.certificate != "" { // which the file's key is not for
-		o.certificate, o.key = pemSource{option: f.option("tls-cert"), path: f.certificate}, pemSource{}
+		o.certificate, o.key = credential.Source{Setting: f.option("tls-cert"), Path: f.certificate}, credential.Source{}
 	}
 	if f.key != "" {
-		o.key = pemSource{option: f.option("tls-key"), path: f.key}
+		o.key = credential.Source{Setting: f.option("tls-key"), Path: f.key}
 	}
 	return a.useTLS(o)
 }

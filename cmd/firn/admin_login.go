@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -30,6 +31,9 @@ func (f *adminFlags) connect(ctx context.Context) (err error) {
 	}
 	if strings.Contains(f.access.user, ":") {
 		return errors.New("HTTP has no way to log in a user with a colon in its name; give another with --user")
+	}
+	if f.access.showsPassword(f.hostPort()) {
+		return errors.New("without TLS the admin API shows the password to the network; add --tls, or accept that with --sasl-mechanism PLAIN")
 	}
 
 	resp, err := f.send(ctx, adminCall{method: http.MethodGet, path: "/healthz", patience: 2 * connectTimeout, anonymous: true})
@@ -66,4 +70,11 @@ func (f *adminFlags) notLoggedIn(resp *http.Response, reason string) string {
 		return fmt.Sprintf("%s wants a login; give %s", f.hostPort(), loginOptions)
 	}
 	return reason
+}
+
+// showsPassword reports whether HTTP Basic would send the password off this machine in
+// the clear, for a user who has not chosen that.
+func (a *access) showsPassword(hostPort string) bool {
+	host, _, _ := net.SplitHostPort(hostPort)
+	return a.tls == nil && !slices.Contains(a.mechanisms, plainText) && host != "localhost" && !net.ParseIP(host).IsLoopback()
 }

@@ -51,7 +51,7 @@ func TestEachEtcdFlagReachesItsOption(t *testing.T) {
 	for flags, want := range map[string]string{
 		"--etcd 127.0.0.1": "write http://HOST:PORT",
 		"--etcd http://" + address + ",https://" + address:                                 "mixes http and https",
-		"--etcd https://" + address + " --etcd-ca " + missing:                              "--etcd-ca: open",
+		"--etcd https://" + address + " --etcd-ca " + missing:                              "--etcd-ca: the file cannot be read",
 		"--etcd https://" + address + " --etcd-cert " + missing:                            "both --etcd-cert and --etcd-key",
 		"--etcd https://" + address + " --etcd-cert " + missing + " --etcd-key " + missing: "--etcd-cert and --etcd-key: open",
 		"--etcd " + address + " --etcd-user firn":                                          "both --etcd-user and --etcd-password-file",

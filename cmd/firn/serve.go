@@ -127,10 +127,11 @@ func (s *serveFlags) resolve(flags *pflag.FlagSet, getenv func(string) string) (
 			c.Settings[o.setting] = flags.Lookup(o.flag).Value.String()
 		}
 	}
-	if password := getenv(superuserVariable); password != "" {
-		if c.Settings["superuser.password"] = password; !flags.Changed("superuser-password-file") {
-			delete(c.Settings, "superuser.password.file")
-		}
+	if password := getenv(superuserVariable); flags.Changed("superuser-password-file") {
+		delete(c.Settings, "superuser.password")
+	} else if password != "" {
+		c.Settings["superuser.password"] = password
+		delete(c.Settings, "superuser.password.file")
 	}
 	if wins("node-id", "node.id", "broker.id") {
 		if c.NodeID = s.NodeID; c.NodeID == 0 { // which the field takes for unset

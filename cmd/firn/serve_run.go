@@ -52,7 +52,8 @@ func serve(ctx context.Context, p *process, config broker.Config) error {
 }
 
 // keepServing returns the broker to close, once ctx has ended or it has been replaced.
-// One that its cluster has fenced is followed by another, at the same addresses.
+// One that its cluster has fenced is followed by another. If the first listener or the
+// admin port was given any free port, it keeps that.
 func keepServing(ctx context.Context, b *broker.Broker, config broker.Config) (_ *broker.Broker, err error) {
 	config.Listen, config.Advertise, config.Admin, config.TakeOver = b.Addr(), b.AdvertisedAddr(), b.AdminAddr(), false
 	for err == nil {

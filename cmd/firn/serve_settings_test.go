@@ -128,7 +128,7 @@ func TestAMisspeltOrSecureLineInKafkasFileStopsTheStart(t *testing.T) {
 		"log.retention.huors=1":                                        "the nearest is log.retention.hours",
 		"num.partitions=many":                                          `num.partitions="many"`,
 		"authorizer.class.name=com.example.RangerAuthorizer":           "runs no Java",
-		"listeners=SASL_SSL://127.0.0.1:0,CONTROLLER://127.0.0.1:9093": "needs a certificate",
+		"listener.security.protocol.map=PLAINTEXT:SASL_SSL": "needs a certificate",
 	} {
 		saveSettings(t, clean+line)
 		newShell(t).fails("serve --config server.properties", want)

@@ -50,11 +50,13 @@ func printStatus(w io.Writer, s adminapi.Status, oneTopic bool) error {
 		t.row("etcd", fmt.Sprintf("%s, as node %d sees it", s.Etcd, s.Node))
 	}
 	t.row()
-	t.row("NODE", "ADDRESS", "RACK", "STATE", "PARTITIONS")
-	for _, b := range s.Brokers {
-		t.row(b.Node, printable(b.Address), printable(b.Rack), b.State, b.Leads)
+	if len(s.Brokers) > 0 { // which takes DESCRIBE on the cluster
+		t.row("NODE", "ADDRESS", "RACK", "STATE", "PARTITIONS")
+		for _, b := range s.Brokers {
+			t.row(b.Node, printable(b.Address), printable(b.Rack), b.State, b.Leads)
+		}
+		t.row()
 	}
-	t.row()
 	if oneTopic {
 		printPartitionStatus(t, s.Partitions)
 	} else {

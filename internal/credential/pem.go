@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 )
@@ -14,6 +15,30 @@ var (
 	errNotPEM = errors.New("it holds no PEM certificate; convert a JKS or PKCS #12 store with keytool and openssl")
 	errLocked = errors.New("the key is encrypted; decrypt it with 'openssl pkey', into a file that only its owner can read")
 )
+
+// A Source is PEM in a file, or as text. The zero value is none.
+type Source struct {
+	Setting    string // or the flag that gave it
+	Path, Text string
+}
+
+// Given reports whether there is any.
+func (s Source) Given() bool { return s.Setting != "" }
+
+// Read returns the PEM.
+func (s Source) Read() ([]byte, error) {
+	if s.Path == "" {
+		return []byte(s.Text), nil
+	}
+	data, err := ReadFile(s.Path)
+	if err != nil {
+		return nil, s.Explain(err)
+	}
+	return data, nil
+}
+
+// Explain names the setting, and not the path, which may be a misplaced key.
+func (s Source) Explain(err error) error { return fmt.Errorf("%s: %w", s.Setting, err) }
 
 // A block is found wherever it stands, since a properties file joins its lines.
 var blockPattern = regexp.MustCompile(`-----BEGIN ([A-Z0-9 ]+)-----([^-]*)-----END [A-Z0-9 ]+-----`)

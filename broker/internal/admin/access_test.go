@@ -6,9 +6,9 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/firnlog/firn/broker/internal/auth"
@@ -16,18 +16,23 @@ import (
 
 // serve starts a port that never gets a backend, so that what is let in gets 503.
 func serve(t *testing.T, exposed bool, p auth.Protection) (s *Server, addr string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return serveOn(t, listener, exposed, p), listener.Addr().String()
+}
+
+func serveOn(t *testing.T, listener net.Listener, exposed bool, p auth.Protection) *Server {
 	logger := slog.New(slog.DiscardHandler)
 	guard, guardErr := auth.NewGuard(auth.Config{Superuser: "admin", SuperuserPassword: "pw"}, logger)
 	door, doorErr := guard.Door(p, logger)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err == nil {
-		s, err = Serve(listener, Config{Door: door, Guard: guard, Exposed: exposed, Logger: logger})
-	}
+	s, err := Serve(listener, Config{Door: door, Guard: guard, Exposed: exposed, Logger: logger})
 	if err := errors.Join(guardErr, doorErr, err); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(s.Close)
-	return s, listener.Addr().String()
+	return s
 }
 
 // refused returns the routes that answer a request with 401 or 403, once edit has changed it.
@@ -89,35 +94,56 @@ func TestAWebPageCannotDriveThePortOnLoopback(t *testing.T) {
 	}
 }
 
-func TestOneAddressHasFewConnectionsAndGetsThemBack(t *testing.T) {
-	_, addr := serve(t, false, auth.Protection{})
-	healthy := func() (net.Conn, bool) {
-		conn, err := net.Dial("tcp", addr)
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = conn.Close() })
-		_ = conn.SetDeadline(time.Now().Add(time.Minute))
-		_, _ = io.WriteString(conn, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
-		n, err := conn.Read(make([]byte, 512))
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			t.Fatal("the connection was neither served nor closed")
-		}
-		return conn, n > 0
+// pipes is a listener whose connections are in memory, and so work on a fake clock.
+type pipes chan net.Conn
+
+func (p pipes) Accept() (net.Conn, error) {
+	if conn, ok := <-p; ok {
+		return conn, nil
 	}
-	var last net.Conn
-	for i := range maxPerAddress + 1 {
-		conn, ok := healthy()
-		if ok != (i < maxPerAddress) {
-			t.Fatalf("connection %d is served: %v", i, ok)
-		} else if ok {
-			last = conn
+	return nil, net.ErrClosed
+}
+
+func (p pipes) Close() error   { close(p); return nil }
+func (p pipes) Addr() net.Addr { return &net.TCPAddr{} }
+
+// send opens a connection, and returns a channel that has all its answers once it has ended.
+func (p pipes) send(request string) <-chan string {
+	client, server := net.Pipe()
+	p <- server
+	answers := make(chan string, 1)
+	go func() {
+		_, _ = io.WriteString(client, request) // it may be closed at once
+		text, _ := io.ReadAll(client)
+		answers <- string(text)
+	}()
+	synctest.Wait()
+	return answers
+}
+
+const probe = "GET /healthz HTTP/1.1\r\nHost: localhost\r\n"
+
+func TestNeitherIdlersNorABodyThatNeverComesKeepOutAProbe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		port := make(pipes)
+		serveOn(t, port, false, auth.Protection{})
+		healthy := func() bool { return strings.Contains(<-port.send(probe+"Connection: close\r\n\r\n"), "200 OK") }
+
+		first := port.send(probe + "\r\n")
+		for range maxPerAddress - 1 {
+			port.send(probe)
 		}
-	}
-	_ = last.Close()
-	for deadline, ok := time.Now().Add(time.Minute), false; !ok; _, ok = healthy() {
-		if time.Now().After(deadline) {
-			t.Fatal("the place of a closed connection stays taken")
+		if len(first) > 0 || !healthy() || len(first) == 0 {
+			t.Fatal("the oldest idler has not given its place to the probe, or did before it was wanted")
 		}
-	}
+		for range maxPerAddress {
+			port.send(probe + "Content-Length: 10\r\n\r\n")
+		}
+		if healthy() {
+			t.Fatal("there are more connections than the limit")
+		}
+		if time.Sleep(stallTime + time.Second); !healthy() {
+			t.Fatal("the bodies are still waited for")
+		}
+	})
 }

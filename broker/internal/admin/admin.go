@@ -80,13 +80,13 @@ func Serve(listener net.Listener, c Config) (*Server, error) {
 	}))
 
 	s.http = &http.Server{
-		Handler:           sameOrigin.Handler(mux),
+		Handler:           boundBody(sameOrigin.Handler(mux)),
 		ReadHeaderTimeout: stallTime,
 		WriteTimeout:      stallTime,
 		IdleTimeout:       idleTime,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          log.New(serverLog{s}, "", 0),
-		ConnState:         (&crowd{members: map[net.Conn]string{}, perHost: map[string]int{}}).watch,
+		ConnState:         (&crowd{members: map[net.Conn]*member{}}).watch,
 	}
 	s.serving.Go(func() {
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -94,6 +94,17 @@ func Serve(listener net.Listener, c Config) (*Server, error) {
 		}
 	})
 	return s, nil
+}
+
+// boundBody limits the wait for a body that nobody reads, which package http would
+// otherwise discard for as long as its client liked. A route that reads one sets its own.
+func boundBody(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength != 0 {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(stallTime))
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // serverLog takes what package http logs, which is mostly failed handshakes.

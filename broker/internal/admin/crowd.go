@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"crypto/tls"
 	"net"
 	"net/http"
 	"sync"
@@ -9,31 +10,58 @@ import (
 // The admin port has few clients, and must leave the descriptors to the Kafka ports.
 const maxConnections, maxPerAddress = 256, 64
 
-// A crowd counts the port's connections, and closes those that are too many.
+// A crowd keeps the port's connections within their limits. One with no request under
+// way gives its place to a newcomer, so that idlers cannot shut out a health probe.
 type crowd struct {
 	mu      sync.Mutex
-	members map[net.Conn]string // to its host
-	perHost map[string]int
+	members map[net.Conn]*member
+	changes int64
+}
+
+type member struct {
+	host  string
+	busy  bool
+	since int64 // in changes
 }
 
 func (c *crowd) watch(conn net.Conn, state http.ConnState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch state {
-	case http.StateNew:
+	c.changes++
+	switch m := c.members[conn]; {
+	case state == http.StateNew:
 		host, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
-		if len(c.members) >= maxConnections || c.perHost[host] >= maxPerAddress {
-			_ = conn.Close() // nothing has been said, so TLS has no goodbye to wait for
-			return
-		}
-		c.members[conn] = host
-		c.perHost[host]++
-	case http.StateClosed, http.StateHijacked:
-		if host, ok := c.members[conn]; ok {
-			delete(c.members, conn)
-			if c.perHost[host]--; c.perHost[host] == 0 {
-				delete(c.perHost, host)
-			}
+		c.members[conn] = &member{host: host, since: c.changes}
+		c.makeRoom(host)
+	case m == nil:
+	case state == http.StateActive, state == http.StateIdle:
+		m.busy, m.since = state == http.StateActive, c.changes
+	default:
+		delete(c.members, conn)
+	}
+}
+
+// makeRoom closes the connection that has waited longest, if there is one too many.
+// That is the newcomer if all others are busy.
+func (c *crowd) makeRoom(host string) {
+	neighbours := 0
+	for _, m := range c.members {
+		if m.host == host {
+			neighbours++
 		}
 	}
+	if len(c.members) <= maxConnections && neighbours <= maxPerAddress {
+		return
+	}
+	var oldest net.Conn
+	for conn, m := range c.members {
+		if !m.busy && (neighbours <= maxPerAddress || m.host == host) && (oldest == nil || m.since < c.members[oldest].since) {
+			oldest = conn
+		}
+	}
+	delete(c.members, oldest)
+	if secure, ok := oldest.(*tls.Conn); ok {
+		oldest = secure.NetConn() // TLS would wait to say goodbye
+	}
+	_ = oldest.Close()
 }

@@ -72,6 +72,9 @@ func (b *Backend) receipts(_ http.ResponseWriter, r *http.Request) (_ any, err e
 			return nil, errLimit
 		}
 	}
+	if c := callerOf(r); !c.guard.Allows(c.Caller, auth.Describe, auth.Cluster) && !c.guard.AllowsSomeTopic(c.Caller, auth.Describe) {
+		return adminapi.Erasures{Erasures: []*erasure.Receipt{}}, nil // and the bucket is spared
+	}
 	ctx, cancel := context.WithTimeoutCause(r.Context(), bucketTime, errBucketTime)
 	defer cancel()
 	receipts, err := b.eraser.Receipts(ctx, limit)

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -61,9 +62,13 @@ func (s *Server) json(status int, do answerer) http.Handler {
 	})
 }
 
+// inTurn is for erasures. One who could make none takes no turn from those who can.
 func inTurn(do answerer) answerer {
 	turns := semaphore.NewWeighted(parallelRequests)
 	return func(b *Backend, w http.ResponseWriter, r *http.Request) (any, error) {
+		if c := callerOf(r); !c.guard.AllowsSomeTopic(c.Caller, auth.Delete) {
+			return nil, fmt.Errorf("%w: %.200s lacks DELETE on every topic", auth.ErrDenied, c.Principal)
+		}
 		if turns.Acquire(r.Context(), 1) != nil {
 			return nil, context.Cause(r.Context())
 		}

@@ -29,6 +29,7 @@ func (b *Backend) status(_ http.ResponseWriter, r *http.Request) (any, error) {
 		return nil, fmt.Errorf("%w %.249q", catalog.ErrUnknownTopic, name)
 	}
 	s := adminapi.Status{ClusterID: topics.ClusterID.String(), Node: b.cluster.Node(), Controller: view.Controller(), Partitions: []adminapi.PartitionStatus{}}
+	s.Brokers = []adminapi.BrokerStatus{}
 	if b.cluster.Connected() {
 		s.Etcd = "connected"
 	} else if !b.cluster.Alone() {
@@ -64,7 +65,9 @@ func (b *Backend) status(_ http.ResponseWriter, r *http.Request) (any, error) {
 			}
 		}
 	}
-	s.Brokers = describeBrokers(view, leads)
+	if c := callerOf(r); c.guard.Allows(c.Caller, auth.Describe, auth.Cluster) {
+		s.Brokers = describeBrokers(view, leads)
+	}
 	return s, nil
 }
 

@@ -2,7 +2,7 @@
 // Kafka's ACLs, and nothing of the requests that they guard.
 //
 // It promises that
-//   - a failed login does not show whether the user exists;
+//   - a login fails in the same way whether or not the user exists;
 //   - a change to the users or ACLs in the catalog holds from the next question on;
 //   - a denial beats any permission, except a super user's;
 //   - no error or log line has a password or a key.
@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -53,20 +54,21 @@ type Guard struct {
 	config    Config
 	supers    map[string]bool
 	superuser []catalog.Credential
-	decoyKey  string
+	saltKey   []byte // until Attach
 	// hashing keeps those who guess passwords from taking every processor.
 	hashing *semaphore.Weighted
 
 	logger  *slog.Logger
 	denials *rate.Limiter // a client in a loop must not fill the log
 
-	catalog atomic.Pointer[func() *catalog.Catalog]
-	rules   atomic.Pointer[rules]
+	catalog  atomic.Pointer[func() *catalog.Catalog]
+	rules    atomic.Pointer[rules]
+	indexing sync.Mutex // held while rules are made
 }
 
 // NewGuard returns a guard that lets in only the users of the settings, until Attach.
 func NewGuard(config Config, logger *slog.Logger) (*Guard, error) {
-	g := &Guard{config: config, supers: map[string]bool{}, decoyKey: rand.Text(), hashing: semaphore.NewWeighted(int64(max(runtime.GOMAXPROCS(0)/2, 1)))}
+	g := &Guard{config: config, supers: map[string]bool{}, saltKey: []byte(rand.Text()), hashing: semaphore.NewWeighted(int64(max(runtime.GOMAXPROCS(0)/2, 1)))}
 	g.logger, g.denials = logger, rate.NewLimiter(1, 10)
 	for _, principal := range config.SuperUsers {
 		g.supers[principal] = true
@@ -76,7 +78,7 @@ func NewGuard(config Config, logger *slog.Logger) (*Guard, error) {
 	}
 	g.supers[userPrefix+config.Superuser] = true
 	for _, h := range hashes {
-		c, err := h.derive(config.Superuser, config.SuperuserPassword, g.saltFor(config.Superuser, h), minIterations)
+		c, err := h.derive(config.Superuser, config.SuperuserPassword, g.decoy(config.Superuser, h).Salt, minIterations)
 		if err != nil {
 			return nil, err
 		}

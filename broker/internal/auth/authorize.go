@@ -101,13 +101,17 @@ type rule struct {
 	denies  bool
 }
 
+// currentRules returns nil until Attach.
 func (g *Guard) currentRules() *rules {
-	access, r := g.access(), g.rules.Load()
-	if access != nil && (r == nil || r.source != access) {
-		r = newRules(access)
-		g.rules.Store(r) // an older one that wins this race is replaced by the next question
+	if r := g.rules.Load(); r != nil && r.source == g.access() {
+		return r
 	}
-	return r
+	g.indexing.Lock()
+	defer g.indexing.Unlock()
+	if access, r := g.access(), g.rules.Load(); access != nil && (r == nil || r.source != access) {
+		g.rules.Store(newRules(access))
+	}
+	return g.rules.Load()
 }
 
 func newRules(access *catalog.Access) *rules {

@@ -3,6 +3,7 @@ package auth
 import (
 	"bytes"
 	"context"
+	"crypto/hkdf"
 	"crypto/hmac"
 	"crypto/pbkdf2"
 	"crypto/sha256"
@@ -38,6 +39,12 @@ func hashOf(number int8) (scramHash, error) {
 		return hashes[i], nil
 	}
 	return scramHash{}, ErrMechanism
+}
+
+// MechanismName returns the name of a SCRAM mechanism, or "" for an unknown number.
+func MechanismName(number int8) string {
+	h, _ := hashOf(number)
+	return h.name
 }
 
 func (h scramHash) mac(key []byte, text string) []byte {
@@ -89,19 +96,36 @@ func NewCredential(user string, mechanism int8, salted, salt []byte, iterations 
 	}
 }
 
-// saltFor gives the same salt each time, in the form that Kafka's tools give one.
-func (g *Guard) saltFor(user string, h scramHash) []byte {
-	return fmt.Appendf(nil, "%x", h.mac([]byte(g.decoyKey), user))[:25]
+// decoy returns a credential that no password matches. Its salt is the same on every
+// broker and after a restart, and it has the look of a real user's.
+func (g *Guard) decoy(user string, h scramHash) catalog.Credential {
+	// What Kafka's tools make is a number in base 36.
+	const digits = "0123456789abcdefghijklmnopqrstuvwxyz"
+	key, model := g.saltKey, catalog.Credential{Iterations: minIterations, Salt: bytes.Repeat([]byte("0"), 25)}
+	if load := g.catalog.Load(); load != nil {
+		c := (*load)()
+		key = c.Secret[:]
+		if i := slices.IndexFunc(c.Access.Credentials, func(c catalog.Credential) bool { return c.Mechanism == h.number }); i >= 0 {
+			model = c.Access.Credentials[i]
+		}
+	}
+	salt, _ := hkdf.Key(h.new, key, nil, "decoy salt of "+user, min(len(model.Salt), maxNameBytes)) // it fails only on a greater length
+	if len(bytes.Trim(model.Salt, digits)) == 0 {
+		for i, b := range salt {
+			salt[i] = digits[int(b)%len(digits)]
+		}
+	}
+	return catalog.Credential{User: user, Mechanism: h.number, Iterations: model.Iterations, Salt: salt}
 }
 
-// credential returns a user's credential, or a decoy that no password matches.
+// credential returns a user's credential, or a decoy.
 func (g *Guard) credential(user string, h scramHash) catalog.Credential {
 	for _, c := range g.credentialsOf(user) {
 		if c.Mechanism == h.number {
 			return c
 		}
 	}
-	return catalog.Credential{User: user, Mechanism: h.number, Iterations: minIterations, Salt: g.saltFor(user, h)}
+	return g.decoy(user, h)
 }
 
 // knows reports whether a password is that of any of a user's credentials. It does

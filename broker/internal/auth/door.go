@@ -2,8 +2,10 @@ package auth
 
 import (
 	"crypto/tls"
+	"fmt"
 	"log/slog"
 	"net/netip"
+	"slices"
 )
 
 // Protection is what a port asks of those who connect. The zero value asks nothing.
@@ -86,6 +88,8 @@ func (d *Door) Identify(address string, state *tls.ConnectionState) (Caller, err
 		return c, nil
 	}
 	name, err := d.TLS.Rules.nameOf(state.VerifiedChains[0][0])
-	c.Principal = userPrefix + name
+	if c.Principal = userPrefix + name; d.guard.IsSuperuser(name) && !slices.Contains(d.guard.config.SuperUsers, c.Principal) {
+		return c, fmt.Errorf("the certificate names the superuser; list %s in super.users if that is meant", c.Principal)
+	}
 	return c, err
 }

@@ -17,32 +17,12 @@ const reloadTime = time.Second
 
 // TLS is how a port encrypts, and what it makes of certificates.
 type TLS struct {
-	Chain, Key, Trust      PEM
+	Chain, Key, Trust      credential.Source
 	ClientAuth             tls.ClientAuthType
 	MinVersion, MaxVersion uint16
 	CipherSuites           []uint16
 	Rules                  Rules
 }
-
-// PEM is a file, or text, or neither.
-type PEM struct {
-	Setting    string // that gave it
-	Path, Text string
-}
-
-func (p PEM) read() ([]byte, error) {
-	if p.Path == "" {
-		return []byte(p.Text), nil
-	}
-	data, err := credential.ReadFile(p.Path)
-	if err != nil {
-		return nil, p.explain(err)
-	}
-	return data, nil
-}
-
-// explain leaves out the path, which may be a key that was given to the wrong setting.
-func (p PEM) explain(err error) error { return fmt.Errorf("%s: %w", p.Setting, err) }
 
 // A keyring follows a port's files. It looks at them when a client connects, so it
 // needs no goroutine, and it compares their bytes, so any way to replace them works.
@@ -87,8 +67,8 @@ func (k *keyring) current() *tls.Config {
 
 func (k *keyring) load() (changed bool, err error) {
 	s, files := k.source, make([][]byte, 3)
-	for i, p := range []PEM{s.Chain, s.Key, s.Trust} {
-		if files[i], err = p.read(); err != nil {
+	for i, p := range []credential.Source{s.Chain, s.Key, s.Trust} {
+		if files[i], err = p.Read(); err != nil {
 			return false, err
 		}
 	}
@@ -97,9 +77,9 @@ func (k *keyring) load() (changed bool, err error) {
 	}
 	pair, err := credential.KeyPair(files[0], files[1])
 	if err != nil && s.Key.Setting != s.Chain.Setting {
-		return false, fmt.Errorf("%s and %w", s.Chain.Setting, s.Key.explain(err))
+		return false, fmt.Errorf("%s and %w", s.Chain.Setting, s.Key.Explain(err))
 	} else if err != nil {
-		return false, s.Chain.explain(err)
+		return false, s.Chain.Explain(err)
 	}
 	c := &tls.Config{
 		Certificates: []tls.Certificate{pair}, ClientAuth: s.ClientAuth, MinVersion: s.MinVersion, MaxVersion: s.MaxVersion, CipherSuites: s.CipherSuites,
@@ -108,7 +88,7 @@ func (k *keyring) load() (changed bool, err error) {
 	}
 	if s.ClientAuth != tls.NoClientCert {
 		if c.ClientCAs, err = credential.Authorities(files[2]); err != nil {
-			return false, s.Trust.explain(err)
+			return false, s.Trust.Explain(err)
 		}
 	}
 	if now := time.Now(); now.After(pair.Leaf.NotAfter) || now.Before(pair.Leaf.NotBefore) {

@@ -65,7 +65,7 @@ func (d *Door) plain(ctx context.Context, token []byte) ([]byte, string, error) 
 // CheckPassword returns the principal of a user whose password is right.
 func (d *Door) CheckPassword(ctx context.Context, user, password string) (string, error) {
 	var right bool
-	if listed, ok := d.SASL.Passwords[user]; ok && !d.guard.IsSuperuser(user) {
+	if listed, ok := d.SASL.Passwords[user]; ok {
 		want, got := sha256.Sum256([]byte(listed)), sha256.Sum256([]byte(password))
 		right = subtle.ConstantTimeCompare(want[:], got[:]) == 1
 	}

@@ -66,17 +66,21 @@ func TestSCRAMTakesOnlyItsOwnNonceAndBinding(t *testing.T) {
 	}
 }
 
-func TestAnUnknownUserIsChallengedLikeAnyOther(t *testing.T) {
-	d, _ := doorOf(t)
-	saltOf := func(user string) string {
-		challenge, _, err := d.Begin(scram512)(t.Context(), []byte("n,,n="+user+",r=x"))
+func TestAnUnknownUserIsChallengedLikeAKnownOneByEveryBroker(t *testing.T) {
+	d, c := doorOf(t)
+	other, _ := doorOf(t)
+	other.guard.Attach(func() *catalog.Catalog { return c })
+	_ = c.EditAccess(func(a *catalog.Access) { a.Credentials[0].Iterations = 8192 })
+	challengeOf := func(d *Door, user string) string {
+		challenge, _, err := d.Begin(scram256)(t.Context(), []byte("n,,n="+user+",r=x"))
 		if err != nil {
 			t.Fatal(err)
 		}
 		return strings.SplitN(string(challenge), ",", 2)[1]
 	}
-	if first := saltOf("nobody"); first != saltOf("nobody") || first == saltOf("else") {
-		t.Error("a made-up salt changes, or is the same for all")
+	known, unknown := challengeOf(d, "ada"), challengeOf(d, "nobody")
+	if unknown != challengeOf(other, "nobody") || unknown == challengeOf(d, "else") || len(unknown) != len(known) || !strings.HasSuffix(unknown, ",i=8192") {
+		t.Errorf("a user gets %s, and nobody %s", known, unknown)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -268,6 +269,31 @@ func (c *Cluster) Spread(ctx context.Context, revision int64) {
 	c.Await(ctx, func(v View) bool {
 		return !c.Connected() || !slices.ContainsFunc(v, func(m *Member) bool { return m.Node != c.Node() && m.fit() && m.Followed < revision })
 	})
+}
+
+// AwaitKnown returns once every broker that serves clients has a revision of the catalog.
+// Unlike Spread, it spares none, and says so if it cannot tell.
+func (c *Cluster) AwaitKnown(ctx context.Context, revision int64) error {
+	if c.Alone() {
+		return nil
+	}
+	var behind []int32
+	_ = c.session.publisher.Run(ctx) // if it has failed, the others stay behind
+	c.Await(ctx, func(v View) bool {
+		behind = nil
+		for _, m := range v.Brokers() {
+			if m.Node != c.Node() && m.Known < revision {
+				behind = append(behind, m.Node)
+			}
+		}
+		return behind == nil || !c.Connected()
+	})
+	if !c.Connected() {
+		return errors.New("etcd cannot be reached, so the other brokers will take some seconds to read it")
+	} else if behind != nil {
+		return fmt.Errorf("these nodes have not read it: %v", behind)
+	}
+	return nil
 }
 
 // Announce tells the peers that this broker has written something that they should read.

@@ -3,12 +3,10 @@ package cluster
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -103,12 +101,12 @@ func (e Etcd) secure() (secure bool, err error) {
 func (e Etcd) tls() (*tls.Config, error) {
 	c := &tls.Config{MinVersion: tls.VersionTLS12}
 	if e.CAFile != "" {
-		pem, err := os.ReadFile(e.CAFile)
+		pem, err := credential.ReadFile(e.CAFile)
+		if err == nil {
+			c.RootCAs, err = credential.Authorities(pem)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("--etcd-ca: %w", err)
-		}
-		if c.RootCAs = x509.NewCertPool(); !c.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--etcd-ca: %s holds no PEM certificate", e.CAFile)
 		}
 	}
 	if e.CertFile+e.KeyFile == "" {

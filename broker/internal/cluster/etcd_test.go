@@ -100,7 +100,7 @@ func TestEachMistakeInEtcdsOptionsIsNamed(t *testing.T) {
 		{at("http://firn:" + password + "@" + address), "give --etcd-user"},
 		{at("http://firn:"+password, "x@"+address), "give --etcd-user"}, // the password had a comma
 		{plain.withTLS(cert, "", ""), "need --etcd with https://"},
-		{secure.withTLS(missing, "", ""), "--etcd-ca: open"},
+		{secure.withTLS(missing, "", ""), "--etcd-ca: the file cannot be read"},
 		{secure.withTLS(key, "", ""), "holds no PEM certificate"},
 		{secure.withTLS(cert, cert, ""), "both --etcd-cert and --etcd-key"},
 		{secure.withTLS(cert, cert, otherKey), "does not match"},

@@ -224,6 +224,10 @@ func (c *Cluster) CheckAddress(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*vetTime)
 	defer cancel()
 	if _, err := vetMethod.askAt(ctx, c, c.Node(), c.View().Member(c.Node()).target(), vetting{}); err != nil {
+		if c.self.TLS {
+			return fmt.Errorf("the broker cannot reach itself: %w; its advertised address must lead to it, and a listener that asks for certificates must accept its own, "+
+				"by ssl.truststore.location, ssl.principal.mapping.rules and the certificate's key usage", err)
+		}
 		return fmt.Errorf("the advertised address leads to another server: %w; give an --advertise that leads to this broker", err)
 	}
 	return nil

@@ -32,7 +32,11 @@ func (s scope) list(base string, usual ...string) (items []string, name string) 
 }
 
 func (s scope) sasl() (*auth.SASL, error) {
-	mechanisms, name := s.list("sasl.enabled.mechanisms", auth.Mechanisms...)
+	usual := auth.Mechanisms
+	if s.values["sasl.kerberos.service.name"] != "" {
+		usual = []string{"GSSAPI"} // Kafka's default, which this file relies on
+	}
+	mechanisms, name := s.list("sasl.enabled.mechanisms", usual...)
 	c := &auth.SASL{Passwords: map[string]string{}}
 	for _, mechanism := range mechanisms {
 		if mechanism = strings.ToUpper(mechanism); !slices.Contains(auth.Mechanisms, mechanism) {
@@ -61,9 +65,6 @@ func (s scope) readUsers(c *auth.SASL, prefix string) error {
 	}
 	for option, password := range login.Options {
 		if user, ok := strings.CutPrefix(option, "user_"); ok && strings.HasSuffix(prefix, ".plain.") {
-			if strings.HasPrefix(password, "${") {
-				return fmt.Errorf("%s has a password that starts with ${, and Firn has no config providers to fill that in", name)
-			}
 			c.Passwords[user] = password
 		}
 	}
@@ -95,7 +96,7 @@ func (s scope) tls(withSASL bool) (*auth.TLS, error) {
 		Key:   s.pem("ssl.keystore.key", "ssl.key.location", "ssl.keystore.location"),
 		Trust: s.pem("ssl.truststore.certificates", "ssl.truststore.location"),
 	}
-	if c.Chain.Setting == "" || c.Key.Setting == "" {
+	if !c.Chain.Given() || !c.Key.Given() {
 		return nil, errors.New("it needs a certificate and its key; set ssl.keystore.location, or ssl.certificate.location and ssl.key.location")
 	}
 	text, name := s.own("ssl.principal.mapping.rules")
@@ -107,15 +108,15 @@ func (s scope) tls(withSASL bool) (*auth.TLS, error) {
 }
 
 // pem takes the first of the settings that the listener has, or else that the broker has.
-func (s scope) pem(bases ...string) (p auth.PEM) {
+func (s scope) pem(bases ...string) (p credential.Source) {
 	for _, prefix := range []string{s.prefix, ""} {
 		for _, base := range bases {
 			switch text, name := s.get(prefix + base); {
-			case text == "" || p.Setting != "":
+			case text == "" || p.Given():
 			case strings.HasSuffix(name, ".location"):
-				p = auth.PEM{Setting: name, Path: text}
+				p = credential.Source{Setting: name, Path: text}
 			default:
-				p = auth.PEM{Setting: name, Text: text}
+				p = credential.Source{Setting: name, Text: text}
 			}
 		}
 	}
@@ -138,7 +139,7 @@ func (s scope) readClientAuth(c *auth.TLS, withSASL bool) error {
 	default:
 		return fmt.Errorf("%s is %q; want none, requested or required", name, text)
 	}
-	if c.Trust.Setting == "" {
+	if !c.Trust.Given() {
 		return fmt.Errorf("%s needs ssl.truststore.location, with the authorities that sign your clients' certificates", name)
 	}
 	return nil

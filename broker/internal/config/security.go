@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -28,11 +29,20 @@ var plugins = map[string]string{
 	"alter.config.policy.class.name":     "",
 }
 
+// secretEndings include those of certificates, whose PEM may have the key in it too.
+var secretEndings = []string{
+	"password", "passphrase", "secret", "secret.key", "master.key", "sasl.jaas.config",
+	"ssl.keystore.key", "ssl.keystore.certificate.chain", "ssl.truststore.certificates",
+}
+
 // IsSecret reports whether a setting's value must not be shown.
 func IsSecret(name string) bool {
-	return slices.ContainsFunc([]string{"password", "passphrase", "secret", "sasl.jaas.config", "ssl.keystore.key", "secret.key", "master.key"},
-		func(end string) bool { return strings.HasSuffix(name, end) })
+	return slices.ContainsFunc(secretEndings, func(end string) bool { return strings.HasSuffix(name, end) })
 }
+
+// placeholder is what one of Kafka's config providers would fill in. Taken as it
+// stands, it would be a password that anyone who has seen the file can guess.
+var placeholder = regexp.MustCompile(`\$\{[^}]*:[^}]*}`)
 
 // A security reads the settings that protect the broker, and notes which it has used.
 type security struct {
@@ -40,14 +50,15 @@ type security struct {
 	used   map[string]bool
 }
 
-// get returns the value of the first of names that is set, and that name, or else the last.
+// get returns the value of the first of names that has one, and that name, or else
+// the last. An empty value, such as a template leaves, does not undo a later one.
 func (x *security) get(names ...string) (text, name string) {
 	for _, name := range names {
 		x.used[name] = true
 	}
 	for _, name = range names {
-		if text, ok := x.values[name]; ok {
-			return strings.TrimSpace(text), name
+		if text = strings.TrimSpace(x.values[name]); text != "" {
+			return text, name
 		}
 	}
 	return "", name
@@ -66,7 +77,9 @@ func (s *Settings) readSecurity(values map[string]string) (unused []string, err 
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if x.used[name] {
+		if x.used[name] && placeholder.MatchString(values[name]) {
+			return nil, fmt.Errorf("%s has a ${...} placeholder, and Firn has no config providers to fill that in", name)
+		} else if x.used[name] {
 			continue
 		}
 		if err := s.checkUnused(name, strings.TrimSpace(values[name])); err != nil {
@@ -131,6 +144,11 @@ func (s *Settings) readAccess(x *security) (err error) {
 	if a.Superuser == "" || "User:"+a.Superuser == auth.Anonymous {
 		return fmt.Errorf("superuser.name cannot be %q", a.Superuser)
 	}
+	for _, l := range s.Listeners {
+		if l.SASL != nil && l.SASL.Passwords[a.Superuser] != "" && a.SuperuserPassword != "" {
+			return fmt.Errorf("sasl.jaas.config has the user %q, who is the superuser too; choose another superuser.name", a.Superuser)
+		}
+	}
 	return nil
 }
 
@@ -157,7 +175,7 @@ func (s *Settings) checkUnused(name, text string) error {
 		return nil
 	case name == "ssl.client.auth" && hasTLS:
 		return errors.New("ssl.client.auth does not apply to a listener with SASL; write listener.name.NAME.ssl.client.auth")
-	case !leftover || strings.HasPrefix(base, "superuser."):
+	case !leftover || strings.HasPrefix(base, "superuser.") || base == "ssl.client.auth" && base != name:
 		return fmt.Errorf("%s is set, and protects nothing without %s; add that, or remove the setting", name, need)
 	}
 	return nil

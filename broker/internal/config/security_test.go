@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/broker/internal/auth"
+	"github.com/firnlog/firn/internal/credential"
 )
 
 const (
@@ -54,6 +55,10 @@ func TestSecurityThatCannotBeHonouredIsAnError(t *testing.T) {
 		"listeners=SASL_SSL://:1 ssl.keystore.location=k.pem ssl.client.auth=required": "listener.name.NAME.ssl.client.auth",
 
 		withSASL + "sasl.enabled.mechanisms=PLAIN,GSSAPI":                                      `"GSSAPI"`,
+		withSASL + "sasl.kerberos.service.name=kafka":                                          `"GSSAPI"`,
+		withSASL + "superuser.password=${env:hunter2}":                                         "placeholder",
+		withSASL + "listener.name.sasl_plaintext.ssl.client.auth=required":                     "protects nothing",
+		withTLS + "ssl.client.auth=required listener.name.ssl.ssl.client.auth=":                "needs ssl.truststore.location",
 		withSASL + "sasl.jaas.config=hunter2":                                                  "want one login module",
 		withSASL + "superuser.password.file=hunter2":                                           "cannot be read",
 		withSASL + "superuser.password.file=f superuser.password=hunter2":                      "give one",
@@ -83,14 +88,14 @@ func TestAListenersOwnSettingsBeatTheBrokers(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	all, trust := auth.PEM{Setting: "ssl.keystore.location", Path: "all.pem"}, auth.PEM{Setting: "ssl.truststore.location", Path: "ca.pem"}
+	all, trust := credential.Source{Setting: "ssl.keystore.location", Path: "all.pem"}, credential.Source{Setting: "ssl.truststore.location", Path: "ca.pem"}
 	for i, c := range []struct{ got, want any }{
 		{s.Listeners[0].TLS, &auth.TLS{
 			Chain: all, Key: all, Trust: trust, ClientAuth: tls.VerifyClientCertIfGiven, MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS12,
 			CipherSuites: []uint16{tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384},
 		}},
 		{s.Listeners[1].TLS, &auth.TLS{
-			Chain: auth.PEM{Setting: "listener.name.out.ssl.certificate.location", Path: "out.crt"}, Key: auth.PEM{Setting: "listener.name.out.ssl.keystore.key", Text: "KEY"},
+			Chain: credential.Source{Setting: "listener.name.out.ssl.certificate.location", Path: "out.crt"}, Key: credential.Source{Setting: "listener.name.out.ssl.keystore.key", Text: "KEY"},
 			Trust: trust, MinVersion: tls.VersionTLS13, MaxVersion: tls.VersionTLS13,
 		}},
 		{s.Listeners[1].SASL, &auth.SASL{Mechanisms: []string{"PLAIN", "SCRAM-SHA-512"}, Passwords: map[string]string{"ada": "pw"}, MaxSession: 8 * time.Second}},
@@ -101,6 +106,16 @@ func TestAListenersOwnSettingsBeatTheBrokers(t *testing.T) {
 	} {
 		if !reflect.DeepEqual(c.got, c.want) {
 			t.Errorf("%d: got %+v, want %+v", i, c.got, c.want)
+		}
+	}
+}
+
+func TestAListedUserIsNotSilentlyOtherThanItSeems(t *testing.T) {
+	for option, want := range map[string]string{`user_admin="pw"`: "another superuser.name", `user_ada="x${file:/run/ada:password}"`: "placeholder"} {
+		given := values(withSASL + "superuser.password=other")
+		given["sasl.jaas.config"] = "PlainLoginModule required " + option + ";"
+		if _, _, err := Parse(given); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", option, err)
 		}
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// maxStrangerBytes bounds a request from a peer that has yet to log in.
-const maxStrangerBytes = 64 << 10
+// MaxStrangerBytes bounds a request from a peer that has yet to log in.
+const MaxStrangerBytes = 64 << 10
 
 // ErrLogin marks a handler's error as a failure to authenticate.
 var ErrLogin = errors.New("authentication failed")
@@ -72,8 +72,8 @@ func (c *conn) serveToken() error {
 		return err
 	}
 	size := binary.BigEndian.Uint32(prefix)
-	if size > maxStrangerBytes {
-		return fmt.Errorf("%w: a SASL token of %d bytes is over the limit of %d", errProtocol, size, maxStrangerBytes)
+	if size > MaxStrangerBytes {
+		return fmt.Errorf("%w: a SASL token of %d bytes is over the limit of %d", errProtocol, size, MaxStrangerBytes)
 	}
 	claim := c.account.open(int(size))
 	defer claim.release()
