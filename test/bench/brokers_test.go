@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"crypto/tls"
 	"errors"
 	"flag"
 	"fmt"
@@ -26,10 +27,11 @@ const syncEveryAppend = "flush.messages=1"
 // A contender is Firn or Kafka, which the benchmarks drive in the same way.
 type contender struct {
 	addr, dataDir string
+	tls           *tls.Config // of the loads, if addr needs it
 	pid           func() int
 	client        func(...kgo.Opt) *kgo.Client
 	admin         *kadm.Client
-	topics        int
+	topics        *int // made so far, by any listener
 }
 
 type firn struct {
@@ -58,23 +60,28 @@ type kafka struct {
 func startKafka(b *testing.B, settings ...string) kafka { return startKafkaFrom(b, nil, settings...) }
 
 func startKafkaFrom(b *testing.B, classPath []string, settings ...string) kafka {
-	node := kafkaproc.Start(b, kafkaproc.Options{JVM: kafkaproc.ServerJVM, ClassPath: classPath, Settings: append([]string{
+	return startKafkaWith(b, kafkaproc.Options{ClassPath: classPath, Settings: settings})
+}
+
+func startKafkaWith(b *testing.B, o kafkaproc.Options) kafka {
+	o.JVM, o.Settings = kafkaproc.ServerJVM, append([]string{
 		"log.cleaner.dedupe.buffer.size=134217728", "broker.heartbeat.interval.ms=2000", // the defaults, which tests lower
 		"log.segment.delete.delay.ms=100", "log.initial.task.delay.ms=0",
-	}, settings...)})
+	}, o.Settings...)
+	node := kafkaproc.Start(b, o)
 	return kafka{newContender(node.Addr, node.DataDir, func() int { return node.Pid }, node.Client), node}
 }
 
 func newContender(addr, dataDir string, pid func() int, client func(...kgo.Opt) *kgo.Client) *contender {
-	return &contender{addr: addr, dataDir: dataDir, pid: pid, client: client, admin: kadm.NewClient(client())}
+	return &contender{addr: addr, dataDir: dataDir, pid: pid, client: client, admin: kadm.NewClient(client()), topics: new(int)}
 }
 
 func (c *contender) process() process { return process(c.pid()) }
 
 // newTopic returns once the topic's partitions take writes. Each config is NAME=VALUE.
 func (c *contender) newTopic(b *testing.B, partitions int, configs ...string) load.Topic {
-	c.topics++
-	t := load.Topic{Addr: c.addr, Name: fmt.Sprint("topic", c.topics), Partitions: partitions}
+	*c.topics++
+	t := load.Topic{Addr: c.addr, Name: fmt.Sprint("topic", *c.topics), Partitions: partitions, TLS: c.tls}
 	values := map[string]*string{}
 	for _, config := range configs {
 		name, value, _ := strings.Cut(config, "=")

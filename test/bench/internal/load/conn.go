@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"io"
 	"net"
@@ -21,8 +22,12 @@ type conn struct {
 }
 
 // dial returns a connection that is closed when ctx ends.
-func dial(ctx context.Context, addr string) (*conn, error) {
-	c, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+func (t Topic) dial(ctx context.Context) (*conn, error) {
+	dial := new(net.Dialer).DialContext
+	if t.TLS != nil {
+		dial = (&tls.Dialer{Config: t.TLS}).DialContext
+	}
+	c, err := dial(ctx, "tcp", t.Addr)
 	if err != nil {
 		return nil, err
 	}

@@ -55,7 +55,7 @@ func Encoded(ctx context.Context, j Job) (time.Duration, error) {
 
 	each := len(records) * j.Partitions
 	requests := (j.Records + each - 1) / each
-	took, err := pipeline(ctx, j.Addr, requests, func(i int) []byte {
+	took, err := pipeline(ctx, j.Topic, requests, func(i int) []byte {
 		if options.Producer != nil {
 			for _, batch := range batches {
 				binary.BigEndian.PutUint32(batch[sequenceAt:], uint32(i*len(records)))
@@ -73,7 +73,7 @@ func Encoded(ctx context.Context, j Job) (time.Duration, error) {
 func Fill(ctx context.Context, t Topic, count, recordBytes int, appendKey func(dst []byte, i int) []byte) error {
 	records := make([]record.Record, fillBatchBytes/recordBytes)
 	var request []byte
-	_, err := pipeline(ctx, t.Addr, (count+len(records)-1)/len(records), func(n int) []byte {
+	_, err := pipeline(ctx, t, (count+len(records)-1)/len(records), func(n int) []byte {
 		first, now := n*len(records), clock.Now()
 		batch := records[:min(len(records), count-first)]
 		for i := range batch {
@@ -108,10 +108,10 @@ func produceRequest(topic string, leaderAck bool, batches ...[]byte) *kmsg.Produ
 }
 
 // pipeline sends produce requests, and returns the time until the last answer.
-func pipeline(ctx context.Context, addr string, requests int, next func(i int) []byte) (time.Duration, error) {
+func pipeline(ctx context.Context, t Topic, requests int, next func(i int) []byte) (time.Duration, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	c, err := dial(ctx, addr)
+	c, err := t.dial(ctx)
 	began := time.Now()
 	for i := 0; err == nil && i < requests+inFlight; i++ {
 		if i >= inFlight {

@@ -4,6 +4,7 @@
 package load
 
 import (
+	"crypto/tls"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -16,6 +17,7 @@ import (
 type Topic struct {
 	Addr, Name string
 	Partitions int
+	TLS        *tls.Config // nil for plaintext
 }
 
 // A Job is what a producer sends: records with no key, spread over all partitions.
@@ -53,5 +55,5 @@ func Value(i, size int) []byte {
 }
 
 func (t Topic) client(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(options, kgo.SeedBrokers(t.Addr), kgo.MetadataMinAge(10*time.Millisecond))...)
+	return kgo.NewClient(append(options, kgo.SeedBrokers(t.Addr), kgo.DialTLSConfig(t.TLS), kgo.MetadataMinAge(10*time.Millisecond))...)
 }

@@ -19,7 +19,7 @@ type Replay func(ctx context.Context, t Topic, partition int32, from, to int64) 
 func ReplayUndecoded(ctx context.Context, t Topic, partition int32, from, to int64) (records int, err error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	c, err := dial(ctx, t.Addr)
+	c, err := t.dial(ctx)
 	if err != nil {
 		return 0, err
 	}
