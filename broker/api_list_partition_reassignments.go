@@ -21,6 +21,13 @@ func (h *handlers) listPartitionReassignments(_ context.Context, r *wire.Request
 	resp, view := kmsg.NewPtrListPartitionReassignmentsResponse(), h.cluster.View()
 	if err := h.authorize(r, auth.Describe, auth.Cluster); err != nil {
 		resp.ErrorCode, resp.ErrorMessage = h.explain(r, err)
+		for _, t := range req.Topics {
+			topic := kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Topic}
+			for _, p := range t.Partitions {
+				topic.Partitions = append(topic.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{Partition: p})
+			}
+			resp.Topics = append(resp.Topics, topic)
+		}
 		return wire.Reply{Body: resp}, nil
 	}
 	asked := make(map[topicPartition]bool)

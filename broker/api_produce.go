@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -90,6 +91,9 @@ func hasTransactionalBatch(req *kmsg.ProduceRequest) bool {
 }
 
 func (h *handlers) appendBatch(ctx context.Context, req *kmsg.ProduceRequest, topic topicRef, p kmsg.ProduceRequestTopicPartition, result *kmsg.ProduceResponseTopicPartition) (tiering.Appended, error) {
+	if errors.Is(topic.err, kerr.TopicAuthorizationFailed) || errors.Is(topic.err, kerr.TransactionalIDAuthorizationFailed) {
+		return tiering.Appended{}, topic.err // whatever else is wrong
+	}
 	if err := checkProduce(req, p.Records); err != nil {
 		return tiering.Appended{}, err
 	}
