@@ -87,13 +87,13 @@ func plainLogin(others string) string {
 	return fmt.Sprintf("org.apache.kafka.common.security.plain.PlainLoginModule required username=%[1]q password=%[2]q user_%[1]s=%[2]q%s;", superUser, password(superUser), others)
 }
 
-func startSecuredFirn(t *testing.T) *broker {
+func startSecuredFirn(t *testing.T, more ...string) *broker {
 	plaintext, sasl, file := firnproc.ReserveAddr(t), firnproc.ReserveAddr(t), filepath.Join(t.TempDir(), "server.properties")
 	if err := os.WriteFile(file, []byte(strings.Join(security(), "\n")), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	listeners := "listeners=PLAINTEXT://" + plaintext + ",SASL_PLAINTEXT://" + sasl
-	firnproc.Start(t, firnproc.Options{Addr: plaintext, Settings: append(slices.Clone(settings), listeners), Flags: []string{"--config", file}})
+	firnproc.Start(t, firnproc.Options{Addr: plaintext, Settings: slices.Concat(settings, more, []string{listeners}), Flags: []string{"--config", file}})
 	firn := &broker{addr: sasl, plaintext: plaintext, versions: advertised(t, sasl)}
 	firn.warmUp(t, firn.versions)
 	return firn

@@ -17,7 +17,7 @@ const notAsked = -1 << 31
 func listedTopics(s *script) {
 	a, b := s.topic("a", 1), s.topic("b", 1)
 	u := s.user(onTopic(opWrite, a.name), onTopic(opAlterConfigs, a.name), onTopic(opCreate, b.name), onCluster(opAlter))
-	owner, operator := s.user(onTopic(opAll, b.name), denied(onTopic(opDelete, b.name))), s.user(onCluster(opAll))
+	owner, operator := s.user(onTopic(opAll, b.name), denied(onTopic(opDelete, b.name)), onCluster(opCreate)), s.user(onCluster(opAll))
 	u.ask("all", metadata(), outcome(served), lists("Topics", "a"))
 	operator.ask("all, with every right to the cluster", metadata(), outcome(served), lists("Topics"))
 	s.anonymous().ask("all, anonymously", metadata(), lists("Topics"), field(".Brokers*.Port", "the plaintext listener's"))

@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"bytes"
 	"reflect"
 	"slices"
 
@@ -16,6 +17,7 @@ var mixedScenarios = []scenario{
 	{"mixed offsets", mixedOffsets, each(kmsg.OffsetCommit, kmsg.OffsetFetch)},
 	{"mixed groups", mixedGroups, each(kmsg.DescribeGroups, kmsg.DeleteGroups, kmsg.FindCoordinator)},
 	{"mixed transactions", mixedTransactions, each(kmsg.AddPartitionsToTxn, kmsg.TxnOffsetCommit)},
+	{name: "odd requests", run: oddRequests},
 	{name: "revoked", run: revoked},
 	{name: "acks=0", run: refusedWithoutAcks},
 }
@@ -106,7 +108,11 @@ func mixedTopics(s *script) {
 	u.ask("delete", m.request(func(t topic) kmsg.Request { return deleteTopics(topic{name: t.name}) }), byName...)
 	looker.ask("delete what one may describe", deleteTopics(topic{name: m.secret.name}, topic{name: m.void.name}), outcomeOf("secret", topicRefused), outcomeOf("void", noSuchTopic))
 	if s.since(kmsg.DeleteTopics, 6) {
-		u.ask("delete by id", deleteTopics(topic{id: m.secret.id}, topic{id: m.void.id}), outcomeOf("secret", topicRefused), outcomeOf("void", noSuchID), field("*.Topic", null))
+		resp := u.ask("delete by id", deleteTopics(topic{id: m.secret.id}, topic{id: m.void.id}), outcomeOf("secret", topicRefused), outcomeOf("void", noSuchID))
+		// The bytes, since the wording of a message is not compared.
+		if resp != nil && bytes.Contains(resp.AppendTo(nil), []byte(m.secret.name)) {
+			s.t.Errorf("the refusal of an id gives the topic's name away: %q", resp.AppendTo(nil))
+		}
 		looker.ask("delete by id what one may describe", deleteTopics(topic{id: m.secret.id}), outcome(topicRefused), field("*.Topic", `"secret"`))
 	}
 
@@ -152,6 +158,8 @@ func mixedOffsets(s *script) {
 	m, ada := s.mix(), s.member("g", "ada")
 	u := s.user(m.acls(onGroup(opAll, ada.group))...)
 	other := s.groupAt("other", m.open)
+	u.ask("commit only what is forbidden", ada.commit(m.secret, offset(0, 5)), outcome(topicRefused))
+	s.ask("which makes no group", &kmsg.ListGroupsRequest{}, lists("Groups", "other"))
 	s.groupAt("g", m.secret)
 	u.ask("commit", m.request(func(t topic) kmsg.Request { return ada.commit(t, offset(0, 5)) }), s.byNameUntil(kmsg.OffsetCommit, 10)...)
 	u.ask("commit to no partition", ada.commit(m.secret, offset(7, 5)), outcome(topicRefused))
@@ -211,6 +219,33 @@ func mixedTransactions(s *script) {
 	writer.ask("a plain batch with an id", withID(m.open), outcome(served))
 	x.commit()
 	s.ask("what was committed", fetchOffsets(ada.group), lists("Topics", "open"))
+}
+
+// oddRequests are empty or wrong as well as forbidden.
+func oddRequests(s *script) {
+	t, x, u := s.topic("t", 1), s.transactor("x"), s.user()
+	outsider := s.member("g", "ada")
+	u.ask("elect everywhere", &kmsg.ElectLeadersRequest{TimeoutMillis: timeoutMillis}, outcome(clusterRefused), lists("Topics"))
+	u.ask("move an unknown topic", moveTo(s.name("void"), 0, []int32{1}), outcome(clusterRefused))
+	u.ask("moves of a topic", &kmsg.ListPartitionReassignmentsRequest{TimeoutMillis: timeoutMillis, Topics: []kmsg.ListPartitionReassignmentsRequestTopic{
+		{Topic: t.name, Partitions: []int32{0}},
+	}}, outcome(clusterRefused))
+	u.ask("all log dirs", &kmsg.DescribeLogDirsRequest{}, outcome(clusterRefused), lists("Dirs"))
+	u.ask("a marker for an unknown topic", forceAbort(x, 0, s.unknownTopic(), 0), outcome(clusterRefused))
+	u.ask("a bad ACL", createACLs(heldBy("", s.adaReads())), outcome(clusterRefused))
+	u.ask("a bad credential", forget("", scram256), outcome(clusterRefused))
+	u.ask("no timeout", initTransactions(x.name, 0), outcome(idRefused))
+	u.ask("an empty transactional id", initTransactions("", transactionTimeoutMillis), outcome(idRefused))
+	u.ask("end an unknown transaction", x.but(func(x *transactor) { x.name = s.name("void") }).end(true), outcome(idRefused))
+	u.ask("commit in no group", outsider.but(noGroup).commit(t, offset(0, 1)), outcome(groupRefused))
+	u.ask("offsets of an unknown group", fetchOffsets(outsider.group), outcome(groupRefused))
+	u.ask("delete offsets of an unknown group", deleteOffsets(outsider.group, t, 0), outcome(groupRefused))
+	u.ask("bad acks", with(produce(t, 0, plain(keyed("a"))), func(r *kmsg.ProduceRequest) { r.Acks = 2 }), outcome(topicRefused))
+	u.ask("trim an internal topic", deleteRecords(topic{name: offsetsTopic}, 0, 0), outcome(topicRefused))
+	u.ask("delete an internal topic", deleteTopics(topic{name: offsetsTopic}), outcome(topicRefused))
+	u.ask("configs of an illegal name", describeConfigs(topicResource, "no spaces"), outcome(topicRefused))
+	u.ask("configs of another broker", describeConfigs(brokerResource, "2"), outcome(clusterRefused))
+	u.ask("a fetch that would wait", with(fetch(t, from(0, 0)), func(r *kmsg.FetchRequest) { r.MinBytes, r.MaxWaitMillis = 1, 10*timeoutMillis }), outcome(topicRefused))
 }
 
 // revoked shows that neither a connection nor a fetch session remembers a right.
