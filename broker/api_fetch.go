@@ -11,7 +11,6 @@ import (
 	"github.com/firnlog/firn/broker/internal/fetchsession"
 	"github.com/firnlog/firn/broker/internal/wire"
 	"github.com/firnlog/firn/internal/record"
-	"github.com/firnlog/firn/internal/uid"
 	"github.com/firnlog/firn/tiering"
 )
 
@@ -74,7 +73,7 @@ func (h *handlers) source(r *wire.Request, p *fetchsession.Partition) source {
 	switch {
 	case r.Version < fetchsession.FirstVersionByID:
 		topic = h.topicFor(r, auth.Read, p.Topic)
-	case uid.ID(p.TopicID).IsZero():
+	case p.TopicID.IsZero():
 		topic.err = errUnknownTopicID
 	default:
 		topic = h.keyedTopicFor(r, auth.Read, topicKey{id: p.TopicID})
