@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
@@ -43,7 +44,13 @@ type testServer struct {
 }
 
 func serve(t testing.TB, o Options, apis ...API) testServer {
-	return serveOn(t, &pipes{accepted: make(chan net.Conn), closed: make(chan struct{})}, o, apis...)
+	return serveWith(t, Listener{}, o, apis...)
+}
+
+// serveWith is serve on a listener that asks something of its peers.
+func serveWith(t testing.TB, l Listener, o Options, apis ...API) testServer {
+	l.Listener = &pipes{accepted: make(chan net.Conn), closed: make(chan struct{})}
+	return serveOn(t, l, o, apis...)
 }
 
 func serveTCP(t testing.TB, apis ...API) testServer {
@@ -51,26 +58,54 @@ func serveTCP(t testing.TB, apis ...API) testServer {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return serveOn(t, listener, Options{}, apis...)
+	return serveOn(t, Listener{Listener: listener}, Options{}, apis...)
 }
 
-func serveOn(t testing.TB, listener net.Listener, o Options, apis ...API) testServer {
+func serveOn(t testing.TB, l Listener, o Options, apis ...API) testServer {
 	if o.MaxRequestBytes == 0 {
 		o.MaxRequestBytes = 100 << 20
 	}
-	s := Serve([]Listener{{Listener: listener}}, append([]API{Handle(1, 12, echo)}, apis...), o)
+	s := Serve([]Listener{l}, append([]API{Handle(1, 12, echo)}, apis...), o)
 	t.Cleanup(func() { s.Close(t.Context()) })
 	return testServer{s, t}
 }
 
 func (s testServer) dial() *wiretest.Conn {
-	p, ok := s.listeners[0].Listener.(*pipes)
-	if !ok {
+	if _, ok := s.listeners[0].Listener.(*pipes); !ok {
 		return wiretest.Dial(s.t, s.listeners[0].Addr().String())
 	}
-	client, server := net.Pipe()
-	p.accepted <- server
+	return s.dialFrom(1)
+}
+
+// dialFrom connects as if from 127.0.0.host.
+func (s testServer) dialFrom(host byte) *wiretest.Conn {
+	client, _ := s.pipe(host)
 	return wiretest.Over(s.t, client)
+}
+
+func (s testServer) pipe(host byte) (client net.Conn, server *serverEnd) {
+	client, end := net.Pipe()
+	server = &serverEnd{Conn: end, from: &net.TCPAddr{IP: net.IPv4(127, 0, 0, host)}}
+	s.listeners[0].Listener.(*pipes).accepted <- server
+	return client, server
+}
+
+// serverEnd counts the calls that would be system calls.
+type serverEnd struct {
+	net.Conn
+	from          net.Addr
+	reads, writes atomic.Int32
+}
+
+func (e *serverEnd) RemoteAddr() net.Addr        { return e.from }
+func (e *serverEnd) Read(p []byte) (int, error)  { e.reads.Add(1); return e.Conn.Read(p) }
+func (e *serverEnd) Write(p []byte) (int, error) { e.writes.Add(1); return e.Conn.Write(p) }
+
+// open returns how many connections the server has, once all is still.
+func (s testServer) open() (n int) {
+	synctest.Wait()
+	s.door.each(func(*conn) { n++ })
+	return n
 }
 
 // echo answers Metadata with the client's id in place of the cluster's.
