@@ -122,6 +122,9 @@ func (l *Log) admit(ctx context.Context, raw []byte, verify Verifier, t terms) (
 	now := clock.Now()
 	b, err := record.AdmitContext(ctx, raw, l.Config().Rules(now))
 	switch {
+	case err != nil && errors.Is(err, ctx.Err()):
+		l.appender.continues(raw, now) // so that its next batch cannot overtake it
+		return Appended{}, err
 	case err != nil:
 		return Appended{}, err
 	case !b.Transactional():

@@ -27,7 +27,7 @@ const (
 
 var (
 	errInflatesTooFar = fmt.Errorf("the records take more than %d MiB", MaxInflatedBytes>>20)
-	errBusy           = errors.New("the batch inflates to many times its size, and too many such batches are waiting; send it again")
+	errBusy           = errors.New("too many batches that inflate as far as this one are waiting; send it again")
 	errFraming        = errors.New("bad framing")
 )
 
@@ -119,12 +119,29 @@ func (in *inflater) inflateSnappy(src []byte) error {
 	if len(src) < len(xerialHeader) || string(src[:len(xerialMagic)]) != xerialMagic {
 		return in.inflateSnappyBlock(src)
 	}
+	// Each block declares its size, so a batch that will not fit costs nothing.
+	var total uint64
+	err := eachXerialBlock(src, func(block []byte) error {
+		n, err := snappyLen(block)
+		total += uint64(n)
+		return err
+	})
+	if err == nil {
+		err = in.reserve(total)
+	}
+	if err != nil {
+		return err
+	}
+	return eachXerialBlock(src, in.inflateSnappyBlock)
+}
+
+func eachXerialBlock(src []byte, fn func(block []byte) error) error {
 	for src = src[len(xerialHeader):]; len(src) > 0; {
 		if len(src) < 4 || int(be.Uint32(src)) > len(src)-4 {
 			return errFraming
 		}
 		end := 4 + int(be.Uint32(src))
-		if err := in.inflateSnappyBlock(src[4:end]); err != nil {
+		if err := fn(src[4:end]); err != nil {
 			return err
 		}
 		src = src[end:]
@@ -132,13 +149,18 @@ func (in *inflater) inflateSnappy(src []byte) error {
 	return nil
 }
 
-func (in *inflater) inflateSnappyBlock(block []byte) error {
+func snappyLen(block []byte) (int, error) {
 	n, err := snappy.DecodedLen(block)
+	if err == nil && n > maxSnappyRatio*len(block) {
+		return 0, errFraming
+	}
+	return n, err
+}
+
+func (in *inflater) inflateSnappyBlock(block []byte) error {
+	n, err := snappyLen(block)
 	if err != nil {
 		return err
-	}
-	if n > maxSnappyRatio*len(block) {
-		return errFraming
 	}
 	if err := in.reserve(uint64(n)); err != nil {
 		return err
@@ -165,7 +187,7 @@ func (in *inflater) inflateLZ4(src []byte) error {
 // zstdDecoder is shared, and decodes as many batches at once as there are
 // turns. It holds a channel, so it cannot be made on demand and pooled:
 // a channel made in a synctest bubble is unusable outside it.
-var zstdDecoder = must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(cap(turns[ordinary])+cap(turns[dense])+cap(turns[huge])),
+var zstdDecoder = must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(cap(turns[light])+cap(turns[ordinary])+cap(turns[dense])+cap(turns[huge])),
 	zstd.WithDecoderMaxMemory(MaxInflatedBytes)))
 
 // inflateZstd goes a frame at a time. Given many, the decoder would copy all

@@ -13,16 +13,18 @@ import (
 // a hundred megabytes. So each is first given room in proportion to its size, and
 // one that outgrows that starts again in a later tier. Each tier has its own few
 // turns, for the whole process: that bounds the memory and the processors of all
-// inflations together, and an ordinary batch never waits behind one of the others.
+// inflations together, and no batch waits behind one of a later tier.
 const (
-	ordinaryRatio                   = 32
-	minOrdinaryBytes, maxDenseBytes = 256 << 10, maxPooledBytes
+	maxLightBytes             = 64 << 10 // compressed
+	lightRatio, ordinaryRatio = 32, 12
+	minRoom, maxDenseBytes    = 256 << 10, maxPooledBytes
 )
 
 type tier int
 
 const (
-	ordinary tier = iota
+	light tier = iota
+	ordinary
 	dense
 	huge
 	tiers
@@ -31,8 +33,9 @@ const (
 // turns has a value for each inflation under way. The channels are made here so
 // that they belong to no synctest bubble.
 var turns = [tiers]chan struct{}{
+	light:    make(chan struct{}, max(runtime.GOMAXPROCS(0), 2)),
 	ordinary: make(chan struct{}, max(runtime.GOMAXPROCS(0), 2)),
-	dense:    make(chan struct{}, max(runtime.GOMAXPROCS(0)/4, 1)),
+	dense:    make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
 	huge:     make(chan struct{}, 1),
 }
 
@@ -48,8 +51,10 @@ var errOutgrown = errors.New("out of room")
 
 func (t tier) room(compressed int) int {
 	switch t {
+	case light:
+		return max(compressed*lightRatio, minRoom)
 	case ordinary:
-		return min(max(compressed*ordinaryRatio, minOrdinaryBytes), maxDenseBytes)
+		return min(maxLightBytes*lightRatio+compressed*ordinaryRatio, maxDenseBytes)
 	case dense:
 		return maxDenseBytes
 	default:
@@ -73,15 +78,20 @@ func inflate(ctx context.Context, codec Codec, src []byte) (inflated, error) {
 		}
 		return inflated{records: src}, nil
 	}
-	for t := range tiers {
-		if t > ordinary && t.room(len(src)) == (t-1).room(len(src)) {
+	first, tried := light, 0
+	if len(src) > maxLightBytes {
+		first = ordinary
+	}
+	for _, t := range []tier{first, dense, huge} {
+		room := t.room(len(src))
+		if room == tried {
 			continue
 		}
 		in, err := t.enter(ctx)
 		if err != nil {
 			return inflated{}, err
 		}
-		in.room = t.room(len(src))
+		in.room, tried = room, room
 		result := inflated{in: in, tier: t}
 		if result.records, err = in.inflate(codec, src); !errors.Is(err, errOutgrown) {
 			return result, err
@@ -96,7 +106,7 @@ func (t tier) enter(ctx context.Context) (*inflater, error) {
 	case turns[t] <- struct{}{}:
 	default:
 		var done <-chan struct{}
-		if t != ordinary { // whose waits are short
+		if t != light { // whose waits are short
 			done = ctx.Done()
 		}
 		select {
