@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/tiering/internal/producers"
 )
 
 // A Flaw is a recovery that lacks one of its precautions.
@@ -85,4 +86,16 @@ func (r *recovery) sealRegardless(ctx context.Context) error {
 		b.Journal.Seal = &number
 		return nil
 	})
+}
+
+// Crowd has l's broker count some partitions more, which have all the producers that it may keep.
+func (l *Log) Crowd(partitions int) {
+	all := make(producers.Snapshot, producers.BrokerMax)
+	for i := range all {
+		all[i].ID = int64(i)
+	}
+	producers.Restore(all).Join(&l.node.producers)
+	for range partitions - 1 {
+		new(producers.Table).Join(&l.node.producers)
+	}
 }

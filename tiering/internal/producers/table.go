@@ -30,6 +30,8 @@ type Table struct {
 
 	census *Census
 	limit  int // if it is not Max
+	// forgotten is the offset after the last marker of those that were expired early.
+	forgotten int64
 }
 
 // Restore returns the table that s was taken from.
@@ -92,8 +94,12 @@ func (t *Table) InTransaction(b record.Batch) bool {
 
 // CheckNotEnded fails if a producer has a marker at or past an offset.
 func (t *Table) CheckNotEnded(id, since int64) error {
-	if p := t.byID[id]; p != nil && p.lastMarker >= since {
+	switch p := t.byID[id]; {
+	case p != nil && p.lastMarker >= since:
 		return fmt.Errorf("%w: the transaction of producer %d has just ended", ErrTransactionState, p.ID)
+	case t.forgotten > since && (p == nil || p.Open == nil):
+		// Let in, its batch might open a transaction that nobody would end.
+		return fmt.Errorf("%w: the transaction of producer %d may just have ended, and a flood of new producers has hidden that", ErrTransactionState, id)
 	}
 	return nil
 }
@@ -174,6 +180,7 @@ func (t *Table) Expect(b record.Batch, now int64) *Producer {
 // before it was cut back to end: the producers whose batches have all been cut
 // are expected, and no marker is forgotten.
 func (t *Table) Inherit(cut *Table, end int64) {
+	t.forgotten = max(t.forgotten, min(cut.forgotten, end))
 	for id, old := range cut.byID {
 		p := t.byID[id]
 		if p == nil {
@@ -208,6 +215,7 @@ func (t *Table) add(p *Producer) {
 		slices.SortFunc(idle, func(a, b *Producer) int { return cmp.Or(cmp.Compare(a.LastSeen, b.LastSeen), cmp.Compare(a.ID, b.ID)) })
 		for _, old := range idle[:len(idle)-limit*9/10] {
 			delete(t.byID, old.ID)
+			t.forgotten = max(t.forgotten, old.lastMarker+1)
 		}
 	}
 	t.byID[p.ID] = p
