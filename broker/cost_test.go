@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"runtime"
 	"slices"
 	"testing"
 
@@ -84,19 +83,12 @@ func TestAnIdleConnectionHoldsLittleMemory(t *testing.T) {
 	const connections = 100
 	b := start(t)
 	b.create("t", 1)
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.GC() // the second empties the pools
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
-	before := heap()
+	before := liveHeap()
 	for range connections {
 		c := b.dial()
 		c.fetch(fetchRequest("t", c.produce("t", 0, batchOfSize(1, 100<<10, record.None))))
 	}
-	if each := (heap() - before) / connections; each > 8<<10 {
+	if each := (liveHeap() - before) / connections; each > 8<<10 {
 		t.Errorf("a connection keeps %d bytes", each)
 	}
 }
