@@ -26,10 +26,10 @@ func certificateOf(t testing.TB, attributes ...string) *x509.Certificate {
 
 func TestASubjectIsSpeltAsJavaDoes(t *testing.T) {
 	for want, attributes := range map[string][]string{
-		"O=Firn,OU=b,OU=a,CN=ada": {"O", "Firn", "OU", "b", "OU", "a", "CN", "ada"},
-		"CN=é,DC=example":         {"CN", "é", "DC", "example"},
-		`CN=\ a\,O\=Firn\+\\\ `:   {"CN", ` a,O=Firn+\ `}, // which must not pass for two attributes
-		"2.5.4.5=#130137":         {"serial", "7"},
+		"O=Firn,OU=b,OU=a,CN=ada":   {"O", "Firn", "OU", "b", "OU", "a", "CN", "ada"},
+		"CN=é,DC=example":           {"CN", "é", "DC", "example"},
+		`CN=\ a\,O\=Firn\+\\\ ,O=b`: {"CN", ` a,O=Firn+\ `, "O", "b"}, // which must not pass for two attributes
+		"2.5.4.5=#130137":           {"serial", "7"},
 	} {
 		if got, err := Rules(nil).nameOf(certificateOf(t, attributes...)); got != want || err != nil {
 			t.Errorf("got %q, want %q: %v", got, want, err)

@@ -13,8 +13,8 @@ import (
 )
 
 // This is the server's side of RFC 5802. It is not a library's because librdkafka
-// before 2.6.1 sends its own nonce twice, and signs it so. Kafka accepts that, and
-// xdg-go/scram cannot be made to.
+// before 2.6.1 sends its own nonce twice, and signs it so. That is harmless, and
+// xdg-go/scram cannot be made to accept it.
 
 const (
 	scramName      = `(?:[^\x00,=]|=2C|=3D)+`
