@@ -67,7 +67,7 @@ func inTurn(do answerer) answerer {
 	turns := semaphore.NewWeighted(parallelRequests)
 	return func(b *Backend, w http.ResponseWriter, r *http.Request) (any, error) {
 		if c := callerOf(r); !c.guard.AllowsSomeTopic(c.Caller, auth.Delete) {
-			return nil, fmt.Errorf("%w: %.200s lacks DELETE on every topic", auth.ErrDenied, c.Principal)
+			return nil, fmt.Errorf("%w: erasing needs DELETE on the topic, and %.200s has that on none", auth.ErrDenied, c.Principal)
 		}
 		if turns.Acquire(r.Context(), 1) != nil {
 			return nil, context.Cause(r.Context())
