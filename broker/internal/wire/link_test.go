@@ -107,7 +107,7 @@ func TestTLSRecordsShareSystemCalls(t *testing.T) {
 
 func TestAFetchOverTLSAllocatesNoBuffer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, _, _ := serveTLS(t, Options{}, fetchOf(&memRecords{data: make([]byte, mib)})).dialTLS()
+		c, _, _ := serveTLS(t, Options{}, fetchOf(&memRecords{data: make([]byte, 100*kib)})).dialTLS()
 		frame, answer := wiretest.Frame(&kmsg.FetchRequest{Version: 12}, 1), make([]byte, 2*mib)
 		// The least, since the race detector empties pools at random.
 		least := uint64(mib)
@@ -123,7 +123,7 @@ func TestAFetchOverTLSAllocatesNoBuffer(t *testing.T) {
 				}
 			}))
 		}
-		if least > 24*kib { // the pipe's deadlines and the client's records take some
+		if least > 8*kib { // the pipe's deadlines and the client's records take some
 			t.Errorf("a fetch allocates %d bytes", least)
 		}
 	})
