@@ -12,6 +12,7 @@ import (
 
 	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/peer"
+	"github.com/firnlog/firn/broker/internal/wiretest"
 	"github.com/firnlog/firn/internal/adminapi"
 	"github.com/firnlog/firn/internal/testkit/certs"
 	"github.com/firnlog/firn/internal/testkit/fakebucket"
@@ -110,4 +111,22 @@ func TestARevocationThatAnotherBrokerHasNotReadIsNotCalledDone(t *testing.T) {
 	held.open()
 	expectEqual(t, "ACLs left to delete", c.nodes[1].revoke("User:ada"), 0)
 	expectEqual(t, "ACLs on the other broker", len(c.nodes[2].store.Catalog().Access.ACLs), 0)
+}
+
+func TestClientsThatHaveEveryConnectionDoNotKeepOutBrokers(t *testing.T) {
+	b := startCluster(t, 1, "max.connections=3").nodes[1]
+	served := func() bool {
+		c := b.dial()
+		_, _ = c.conn.Write(wiretest.Frame(metadataRequest(), 1)) // it may have been closed already
+		n, _ := c.conn.Read(make([]byte, 1))
+		return n > 0
+	}
+	eventually(t, "the broker is full", func() bool { return !served() })
+	for range sparePeerConnections + 1 {
+		expectEqual(t, "a client is served in a spare place", served(), false)
+	}
+	asker := &peer.Client{Secret: b.store.Catalog().Secret[:]}
+	defer asker.Close()
+	_, err := asker.Ask(patient(t), peer.Target{Address: b.Addr()}, []byte("{}"))
+	expectEqual(t, "error", err, nil)
 }

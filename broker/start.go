@@ -17,6 +17,9 @@ import (
 	"github.com/firnlog/firn/tiering"
 )
 
+// sparePeerConnections is how many other brokers may still open when clients have all the rest.
+const sparePeerConnections = 64
+
 // Start returns a broker that is serving Kafka requests. It binds every port
 // before it touches the disk or the bucket. ctx bounds this call alone.
 func Start(ctx context.Context, c Config) (_ *Broker, err error) {
@@ -160,7 +163,11 @@ func (b *Broker) serve(ctx context.Context, ports []*port, logger *slog.Logger) 
 	}
 	var listeners []wire.Listener
 	for _, p := range ports {
-		listeners = append(listeners, p.listener())
+		l := p.listener()
+		if p.name == s.PeerListener.Name && !b.cluster.Alone() {
+			l.Spare = sparePeerConnections
+		}
+		listeners = append(listeners, l)
 	}
 	h := newHandlers(b, logger)
 	b.kafka = wire.Serve(listeners, h.apis(), wire.Options{

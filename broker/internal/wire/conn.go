@@ -171,6 +171,8 @@ func (c *conn) readPrefix() (*Request, error) {
 		return nil, fmt.Errorf("%w: %s v%d is not supported, only v%d to v%d", errProtocol, r.Key.Name(), r.Version, r.route.Min, r.route.Max)
 	case r.Key != kmsg.Produce && r.Key != kmsg.Envelope && size > maxControlBytes:
 		return nil, fmt.Errorf("%w: %s of %d bytes is over the limit of %d", errProtocol, r.Key.Name(), size, maxControlBytes)
+	case c.seat.refusal != nil && r.Key != kmsg.Envelope:
+		return nil, c.seat.refusal
 	case c.peer.Stranger && size > MaxStrangerBytes:
 		return nil, fmt.Errorf("%w: it sent %s of %d bytes before it had logged in", ErrLogin, r.Key.Name(), size)
 	}

@@ -40,6 +40,7 @@ type door struct {
 	from      map[netip.Addr]int
 	strangers map[netip.Addr]*list.List // oldest first
 	doubted   int
+	spared    int
 }
 
 // seat is a connection's place. The door guards it.
@@ -48,6 +49,8 @@ type seat struct {
 	taken    bool
 	since    time.Time
 	stranger *list.Element
+	// refusal is why it has no place, if it is in a spare one. It does not change.
+	refusal error
 }
 
 func newDoor(limit int, limitFrom func(netip.Addr) int) *door {
@@ -73,6 +76,18 @@ func (d *door) admit(c *conn) error {
 	d.seated++
 	d.from[addr]++
 	return nil
+}
+
+// spare lets in a connection that has been refused, if fewer than most are in that way.
+func (d *door) spare(c *conn, most int, refusal error) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.spared >= most {
+		return false
+	}
+	c.seat.refusal, d.conns[c] = refusal, struct{}{}
+	d.spared++
+	return true
 }
 
 // doubt counts a connection as a stranger until trust.
@@ -104,7 +119,9 @@ func (d *door) leave(c *conn) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.vacate(&c.seat)
-	delete(d.conns, c)
+	if delete(d.conns, c); c.seat.refusal != nil {
+		d.spared--
+	}
 }
 
 // displace closes the oldest stranger of the address that has most, if a newcomer

@@ -23,6 +23,9 @@ type Listener struct {
 	// Greet, if set, is told of each peer before its first request, and after its
 	// TLS handshake. An error closes the connection.
 	Greet func(*Peer) error
+	// Spare is how many connections it takes past every limit, for Envelopes alone, so
+	// that clients cannot keep out the other brokers. Each is a stranger at first.
+	Spare int
 }
 
 // greet starts the time to log in, which covers the TLS handshake too.
@@ -47,7 +50,7 @@ func (c *conn) greet(l Listener) error {
 			return err
 		}
 	}
-	if c.peer.Stranger {
+	if c.peer.Stranger = c.peer.Stranger || c.seat.refusal != nil; c.peer.Stranger {
 		return c.server.door.doubt(c)
 	}
 	return nil

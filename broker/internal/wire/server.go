@@ -130,7 +130,7 @@ func (s *Server) accept(l Listener) {
 			continue
 		}
 		c := newConn(s, socket, l.TLS)
-		if err := s.door.admit(c); err != nil {
+		if err := s.door.admit(c); err != nil && !s.door.spare(c, l.Spare, err) {
 			c.abort(err)
 			s.report(c, err)
 			continue
