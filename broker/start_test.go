@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
 	"net"
 	"os"
@@ -214,4 +215,12 @@ func TestClientsCannotUseUpTheFileDescriptors(t *testing.T) {
 	}
 	b.dial().conn.ExpectClosed()
 	b.produce("t", 0, batchOf("a"))
+}
+
+func TestEachSettingOfEncryptionReachesTheBucket(t *testing.T) {
+	for _, setting := range []string{"s3.sse=AES256", "s3.sse.kms.key.id=k", "s3.sse.bucket.key=true"} {
+		_, err := Start(t.Context(), testConfig(t, setting)) // which a directory cannot honour
+		name, _, _ := strings.Cut(setting, "=")
+		expectMention(t, fmt.Sprint(err), name)
+	}
 }

@@ -125,10 +125,10 @@ func TestFlagsAndVariablesOverrideSingleLinesOfKafkasFile(t *testing.T) {
 func TestAMisspeltOrSecureLineInKafkasFileStopsTheStart(t *testing.T) {
 	clean := sample(t, "server.properties")
 	for line, want := range map[string]string{
-		"log.retention.huors=1":                                        "the nearest is log.retention.hours",
-		"num.partitions=many":                                          `num.partitions="many"`,
-		"authorizer.class.name=com.example.RangerAuthorizer":           "runs no Java",
-		"listener.security.protocol.map=PLAINTEXT:SASL_SSL": "needs a certificate",
+		"log.retention.huors=1":                              "the nearest is log.retention.hours",
+		"num.partitions=many":                                `num.partitions="many"`,
+		"authorizer.class.name=com.example.RangerAuthorizer": "runs no Java",
+		"listener.security.protocol.map=PLAINTEXT:SASL_SSL":  "needs a certificate",
 	} {
 		saveSettings(t, clean+line)
 		newShell(t).fails("serve --config server.properties", want)

@@ -252,12 +252,20 @@ func (c *Catalog) Check() error {
 		return err
 	}
 	c.byID = make(map[uid.ID]*Topic, len(c.Topics))
+	var total int64
 	for i, t := range c.Topics {
 		// Names become paths on the broker's disk.
 		if t == nil || CheckName(t.Name) != nil || i > 0 && c.Topics[i-1].Name >= t.Name {
 			return format.Corruptf("topic %d has an invalid or misplaced name", i)
 		}
+		// Partitions are looped over, and ids name objects.
+		if total += int64(t.Partitions); t.Partitions < 1 || total > MaxPartitions || c.byID[t.ID] != nil {
+			return format.Corruptf("topic %s has another's id, or an impossible number of partitions", t.Name)
+		}
 		c.byID[t.ID] = t
+	}
+	if c.NextProducerID < 0 {
+		return format.Corruptf("the next producer id is negative")
 	}
 	return nil
 }

@@ -129,3 +129,22 @@ func TestAStoredCatalogIsNotTrusted(t *testing.T) {
 		})
 	}
 }
+
+func TestACatalogThatWouldMisleadItsReadersIsCorrupt(t *testing.T) {
+	for name, spoil := range map[string]func(*catalog.Catalog){
+		"no partitions":   func(c *catalog.Catalog) { c.Topics[0].Partitions = -1 },
+		"too many in all": func(c *catalog.Catalog) { c.Topics[0].Partitions = catalog.MaxPartitions },
+		"one id twice":    func(c *catalog.Catalog) { c.Topics[0].ID = c.Topics[1].ID },
+		"a producer id":   func(c *catalog.Catalog) { c.NextProducerID = -1 },
+		"no secret":       func(c *catalog.Catalog) { clear(c.Secret[:]) },
+		"no access":       func(c *catalog.Catalog) { c.Access = nil },
+	} {
+		c := catalog.New()
+		if err := errors.Join(c.Create(catalog.NewTopic("a", 1, 1, nil)), c.Create(catalog.NewTopic("b", 1, 1, nil)), c.Check()); err != nil {
+			t.Fatal(err)
+		}
+		if spoil(c); c.Check() == nil {
+			t.Errorf("%s: it passes", name)
+		}
+	}
+}
