@@ -41,7 +41,12 @@ func TestKilledAtEveryStepAnErasureFinishesAndIsNeverDoneEarly(t *testing.T) {
 			}
 			t.Logf("the steps: %q", steps)
 			for _, kind := range []string{"selectors", "receipt", "seg", "keys", "manifest", "delete"} {
-				if !slices.Contains(steps, kind) {
+				if slices.Contains(steps, kind) {
+					continue
+				}
+				// A segment and its key index are sent together, so either may have had both their numbers.
+				k := &killer{step: 1, only: kind, landed: landed, accepted: make(chan struct{})}
+				if t.Run("step="+kind, func(t *testing.T) { eraseThroughAKill(t, server, k) }); k.victim != kind {
 					t.Errorf("no kill fell on a %s", kind)
 				}
 			}
@@ -149,6 +154,7 @@ func (s *site) storedAsDone() bool {
 // A killer sends SIGKILL at one step.
 type killer struct {
 	step, pid int
+	only      string // if set, the one kind of request that counts as a step
 	landed    bool
 	// accepted holds back the steps that follow the receipt's first write.
 	accepted chan struct{}
@@ -171,7 +177,10 @@ func (k *killer) intercept(r s3proxy.Request) s3proxy.Fault {
 		kind = "receipt"
 	}
 	k.mu.Lock()
-	k.steps++
+	counts := k.only == "" || kind == k.only
+	if counts {
+		k.steps++
+	}
 	step, held := k.steps, k.stored
 	k.stored = k.stored || kind == "receipt"
 	k.mu.Unlock()
@@ -189,6 +198,7 @@ func (k *killer) intercept(r s3proxy.Request) s3proxy.Fault {
 	switch {
 	case step < k.step:
 		return s3proxy.Fault{}
+	case !counts:
 	case step == k.step && k.landed:
 		return s3proxy.Fault{EditReply: kill}
 	case step == k.step:
