@@ -49,7 +49,7 @@ func patterns(s *script) {
 		{"prefix, a star", needs(prefixed(all)), topicRefused},
 		{"prefix, among others that sort near it", needs(prefixed(read(s.name("o"))), prefixed(read(s.name("orb"))), prefixed(read(s.name("ordeal")))), served},
 		{"a group of that name", needs(onGroup(opRead, t.name), onGroup(opAll, "*")), topicRefused},
-		{"every operation", needs(toDo(opAll, it)), served},
+		{"every operation", needs(withOperation(opAll, it)), served},
 
 		{"this host", needs(fromHost(here, it)), served},
 		{"another host", needs(fromHost(elsewhere, it)), topicRefused},
@@ -62,15 +62,15 @@ func patterns(s *script) {
 		{"denied to this host", needs(it, denied(fromHost(here, it))), topicRefused},
 		{"denied to another host", needs(it, denied(fromHost(elsewhere, it))), served},
 
-		{"only a denial of something else", needs(denied(toDo(opWrite, it))), topicRefused},
+		{"only a denial of something else", needs(denied(withOperation(opWrite, it))), topicRefused},
 		{"denied by name, allowed by wildcard", needs(all, denied(it)), topicRefused},
 		{"denied by wildcard, allowed by name", needs(it, denied(all)), topicRefused},
 		{"denied by prefix, allowed by name", needs(it, denied(start)), topicRefused},
 		{"denied by a short prefix, allowed by a long one", needs(start, denied(prefixed(read(s.name("o"))))), topicRefused},
-		{"denied every operation", needs(it, denied(toDo(opAll, it))), topicRefused},
-		{"denied one of all operations", needs(toDo(opAll, it), denied(it)), topicRefused},
+		{"denied every operation", needs(it, denied(withOperation(opAll, it))), topicRefused},
+		{"denied one of all operations", needs(withOperation(opAll, it), denied(it)), topicRefused},
 		{"denied another topic", needs(all, denied(read(s.name("other")))), served},
-		{"denied Describe", needs(it, denied(toDo(opDescribe, it))), served},
+		{"denied Describe", needs(it, denied(withOperation(opDescribe, it))), served},
 	})
 }
 
@@ -141,7 +141,7 @@ func idempotentWriters(s *script) {
 	s.rule(kmsg.NewPtrInitProducerIDRequest(), []ruling{
 		{"IdempotentWrite", needs(onCluster(opIdempotentWrite)), served},
 		{"IdempotentWrite denied", needs(denied(onCluster(opIdempotentWrite)), write("a")), served},
-		{"every operation", needs(toDo(opAll, write("a"))), served},
+		{"every operation", needs(withOperation(opAll, write("a"))), served},
 		{"a transactional id", needs(onID(opWrite, s.name("a"))), clusterRefused},
 		{"another host", needs(fromHost("127.0.0.2", write("a"))), clusterRefused},
 		{"one of two denied", needs(write("a"), write("b"), denied(write("a"))), served},

@@ -38,11 +38,11 @@ func onGroup(op operation, name string) acl { return allow(op, kmsg.ACLResourceT
 func onID(op operation, name string) acl    { return allow(op, kmsg.ACLResourceTypeTransactionalId, name) }
 func onCluster(op operation) acl            { return allow(op, kmsg.ACLResourceTypeCluster, "kafka-cluster") }
 
-func denied(a acl) acl                   { a.PermissionType = kmsg.ACLPermissionTypeDeny; return a }
-func prefixed(a acl) acl                 { a.ResourcePatternType = kmsg.ACLResourcePatternTypePrefixed; return a }
-func fromHost(host string, a acl) acl    { a.Host = host; return a }
-func heldBy(principal string, a acl) acl { a.Principal = principal; return a }
-func toDo(op operation, a acl) acl       { a.Operation = op; return a }
+func denied(a acl) acl                      { a.PermissionType = kmsg.ACLPermissionTypeDeny; return a }
+func prefixed(a acl) acl                    { a.ResourcePatternType = kmsg.ACLResourcePatternTypePrefixed; return a }
+func fromHost(host string, a acl) acl       { a.Host = host; return a }
+func heldBy(principal string, a acl) acl    { a.Principal = principal; return a }
+func withOperation(op operation, a acl) acl { a.Operation = op; return a }
 
 func createACLs(acls ...acl) *kmsg.CreateACLsRequest { return &kmsg.CreateACLsRequest{Creations: acls} }
 

@@ -112,7 +112,7 @@ func (t trial) unauthorized(s *script) []caller {
 
 	var describing []acl
 	for _, need := range t.needs {
-		describing = append(describing, toDo(opDescribe, need))
+		describing = append(describing, withOperation(opDescribe, need))
 	}
 	if i := slices.IndexFunc(t.needs, func(a acl) bool { return a.Operation != opDescribe }); i >= 0 {
 		callers = append(callers, caller{"only Describe", s.user(describing...), t.needs[i]})
@@ -123,7 +123,7 @@ func (t trial) unauthorized(s *script) []caller {
 		others := slices.Delete(slices.Clone(t.needs), i, i+1)
 		for op := opRead; op <= opIdempotentWrite; op++ {
 			if op != need.Operation && op != t.alternative && !slices.Contains(impliedBy[need.Operation], op) {
-				others = append(others, toDo(op, need))
+				others = append(others, withOperation(op, need))
 			}
 		}
 		what := fmt.Sprint(need.Operation, " on the ", need.ResourceType)
