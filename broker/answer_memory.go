@@ -21,7 +21,7 @@ func (h *handlers) answerBytes(request kmsg.Request) int {
 	c := h.store.Catalog()
 	switch req := request.(type) {
 	case *kmsg.MetadataRequest:
-		if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
+		if asksForAllTopics(req) {
 			return allTopicsBytes(c)
 		}
 		return namedTopicsBytes(c, req.Topics)

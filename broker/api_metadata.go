@@ -25,8 +25,7 @@ func (h *handlers) metadata(ctx context.Context, r *wire.Request, req *kmsg.Meta
 	resp := kmsg.NewPtrMetadataResponse()
 	resp.ClusterID = new(snapshot.ClusterID.String())
 
-	// Version 0 has no null, and asks for all topics with an empty list.
-	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
+	if asksForAllTopics(req) {
 		for _, t := range snapshot.All() {
 			if h.may(r, auth.Describe, auth.Topic(t.Name)) {
 				resp.Topics = append(resp.Topics, h.describeTopic(view, t))
@@ -49,6 +48,11 @@ func (h *handlers) metadata(ctx context.Context, r *wire.Request, req *kmsg.Meta
 		}
 	}
 	return wire.Reply{Body: resp}, nil
+}
+
+// asksForAllTopics allows for version 0, which has no null and asks with an empty list.
+func asksForAllTopics(req *kmsg.MetadataRequest) bool {
+	return req.Topics == nil || req.Version == 0 && len(req.Topics) == 0
 }
 
 // describeAsked describes each topic of req once, however often it is named. It

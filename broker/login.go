@@ -76,10 +76,11 @@ func (l *login) step(ctx context.Context, p *wire.Peer, token []byte) ([]byte, e
 		l.port.door.Delay(ctx)
 		return nil, fmt.Errorf("%w: %s: %w", wire.ErrLogin, l.mechanism, err)
 	}
-	if principal != "" {
-		l.caller.Principal, l.exchange, p.Stranger, p.OnToken = principal, nil, false, nil
+	if principal == "" {
+		return answer, nil
 	}
-	if limit := l.port.door.SASL.MaxSession; principal != "" && limit > 0 {
+	l.caller.Principal, l.exchange, p.Stranger, p.OnToken = principal, nil, false, nil
+	if limit := l.port.door.SASL.MaxSession; limit > 0 {
 		l.expires = time.Now().Add(limit)
 	}
 	return answer, nil
