@@ -203,7 +203,7 @@ func (c *Compactor) newJob(l *tiering.Log, progress func(Progress)) *job {
 // work runs fn on a worker, and again for as long as the log changes under it.
 func (c *Compactor) work(ctx context.Context, j *job, deadline int64, fn func() error) error {
 	for {
-		if err := c.workers.do(ctx, deadline, fn); !errors.Is(err, tiering.ErrStale) || j.log.Err() != nil {
+		if err := c.workers.do(ctx, deadline, nil, fn); !errors.Is(err, tiering.ErrStale) || j.log.Err() != nil {
 			return err
 		}
 	}

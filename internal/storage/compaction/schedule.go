@@ -55,7 +55,8 @@ func (c *Compactor) tend(ctx context.Context, l *tiering.Log, s *schedule) (int6
 			j.leisurely = c.leisure(l, urgency)
 		}
 		ctx, span := j.begin(ctx, "compaction", l)
-		err = c.onWorker(ctx, s.turn, urgency, func() error { return j.run(ctx) })
+		// An erasure that asks for the turn must not wait for as long as a join can.
+		err = c.workers.do(ctx, urgency, s.turn.asked(), func() error { return j.run(ctx) })
 		s.turn.release()
 		if j.scrubNow && err == nil {
 			s.trimmedAt = clock.Never
@@ -70,22 +71,6 @@ func (c *Compactor) tend(ctx context.Context, l *tiering.Log, s *schedule) (int6
 	err = errors.Join(err, c.settle(ctx, l, s))
 	markersAt, markersErr := uploadMarkers(ctx, l)
 	return min(due, scrubAt, markersAt), errors.Join(err, markersErr)
-}
-
-// onWorker runs the job that has a turn, in the order of deadlines. Once it keeps another
-// waiting it is due now, or an erasure would wait for as long as a join can.
-func (c *Compactor) onWorker(ctx context.Context, t *turn, deadline int64, fn func() error) error {
-	unasked, cancel := t.untilAsked(ctx)
-	defer cancel()
-	ran := false
-	err := c.workers.do(unasked, deadline, func() error {
-		ran = true
-		return fn()
-	})
-	if ran || ctx.Err() != nil {
-		return err
-	}
-	return c.workers.do(ctx, min(deadline, clock.Now()), fn)
 }
 
 // leisure lets a log's job give way to producers while that keeps nobody waiting,

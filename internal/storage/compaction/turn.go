@@ -14,10 +14,10 @@ type turn struct {
 
 	mu     sync.Mutex
 	askers int
-	tell   context.CancelFunc // set by the last call of untilAsked
+	wanted chan struct{} // closed while there are any
 }
 
-func newTurn() *turn { return &turn{held: semaphore.NewWeighted(1), tell: func() {}} }
+func newTurn() *turn { return &turn{held: semaphore.NewWeighted(1), wanted: make(chan struct{})} }
 
 func (t *turn) take(ctx context.Context) error { return t.held.Acquire(ctx, 1) }
 func (t *turn) release()                       { t.held.Release(1) }
@@ -25,24 +25,23 @@ func (t *turn) release()                       { t.held.Release(1) }
 // ask is take for a job that somebody waits for.
 func (t *turn) ask(ctx context.Context) error {
 	t.mu.Lock()
-	t.askers++
-	t.tell()
+	if t.askers++; t.askers == 1 {
+		close(t.wanted)
+	}
 	t.mu.Unlock()
 	defer func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.askers--
+		if t.askers--; t.askers == 0 {
+			t.wanted = make(chan struct{})
+		}
 	}()
 	return t.take(ctx)
 }
 
-// untilAsked gives the turn's holder a context that ends once a job asks for it.
-func (t *turn) untilAsked(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
+// asked gives the turn's holder a channel that is closed once a job asks for it.
+func (t *turn) asked() <-chan struct{} {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.tell = cancel; t.askers > 0 {
-		cancel()
-	}
-	return ctx, cancel
+	return t.wanted
 }
