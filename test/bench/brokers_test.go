@@ -16,6 +16,7 @@ import (
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
 	"github.com/firnlog/firn/internal/testkit/kafkaproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/test/bench/internal/load"
 )
 
@@ -47,7 +48,7 @@ func startFirn(b *testing.B, o firnproc.Options) firn {
 // restartEmpty leaves the broker with nothing but its bucket, which must be outside its data directory.
 func (f firn) restartEmpty(b *testing.B) {
 	f.Stop()
-	must(b, os.RemoveAll(f.DataDir))
+	must.Pass(b, os.RemoveAll(f.DataDir))
 	f.Start()
 }
 
@@ -88,7 +89,7 @@ func (c *contender) newTopic(b *testing.B, partitions int, configs ...string) lo
 		values[name] = &value
 	}
 	_, err := c.admin.CreateTopic(b.Context(), int32(partitions), -1, values, t.Name)
-	must(b, err)
+	must.Pass(b, err)
 	c.ends(b, t)
 	return t
 }
@@ -130,14 +131,14 @@ func (c *contender) alter(b *testing.B, t load.Topic, configs ...string) {
 		changes = append(changes, kadm.AlterConfig{Name: name, Value: &value})
 	}
 	altered, err := c.admin.AlterTopicConfigs(b.Context(), changes, t.Name)
-	must(b, err)
-	must(b, altered[0].Err)
+	must.Pass(b, err)
+	must.Pass(b, altered[0].Err)
 }
 
 // drop deletes a topic, and waits until its files have gone from the data directory.
 func (c *contender) drop(b *testing.B, t load.Topic) {
 	_, err := c.admin.DeleteTopic(b.Context(), t.Name)
-	must(b, err)
+	must.Pass(b, err)
 	firnproc.Eventually(b, func() error {
 		left, err := filepath.Glob(filepath.Join(c.dataDir, t.Name+"-*"))
 		if len(left) > 0 {

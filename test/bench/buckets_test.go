@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 )
@@ -51,14 +52,14 @@ func (s store) open(b *testing.B, url string) {
 	policy := fmt.Sprintf(`{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":"*",
 		"Action":["s3:GetObject","s3:PutObject","s3:DeleteObject"],"Resource":"arn:aws:s3:::%s/*"}]}`, *bucketName(url))
 	_, err := s.Client.PutBucketPolicy(b.Context(), &s3.PutBucketPolicyInput{Bucket: bucketName(url), Policy: &policy})
-	must(b, err)
+	must.Pass(b, err)
 }
 
 // empty keeps the turns from filling the disk.
 func (s store) empty(b *testing.B, url string) {
 	for key := range s.sizes(b, url) {
 		_, err := s.Client.DeleteObject(b.Context(), &s3.DeleteObjectInput{Bucket: bucketName(url), Key: &key})
-		must(b, err)
+		must.Pass(b, err)
 	}
 }
 
@@ -66,7 +67,7 @@ func (s store) sizes(b *testing.B, url string) map[string]int64 {
 	sizes := map[string]int64{}
 	for pages := s3.NewListObjectsV2Paginator(s.Client, &s3.ListObjectsV2Input{Bucket: bucketName(url)}); pages.HasMorePages(); {
 		page, err := pages.NextPage(b.Context())
-		must(b, err)
+		must.Pass(b, err)
 		for _, o := range page.Contents {
 			sizes[*o.Key] = *o.Size
 		}
@@ -106,7 +107,7 @@ func (s store) download(b *testing.B, endpoint, url string) figures {
 			})
 		}
 	}
-	must(b, gets.Wait())
+	must.Pass(b, gets.Wait())
 	return figures{rate: float64(total) / mib / time.Since(began).Seconds()}
 }
 

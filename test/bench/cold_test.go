@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 	"github.com/firnlog/firn/test/bench/internal/load"
@@ -123,7 +124,7 @@ func BenchmarkFirstColdRecord(b *testing.B) {
 		s.proxy.SetSpeed(speed)
 		offset, began := random.Int64N(gib/kib), time.Now()
 		_, err := load.ReplayUndecoded(b.Context(), t, 0, offset, offset+1)
-		must(b, err)
+		must.Pass(b, err)
 		return time.Since(began)
 	}
 	results := takeTurns(b, func() figures {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 	"github.com/firnlog/firn/test/bench/internal/load"
 )
@@ -38,7 +39,7 @@ func appendCustomer(key []byte, number int) []byte {
 func (c *contender) fillDirty(b *testing.B, size int, configs ...string) load.Topic {
 	t := c.newTopic(b, 1, append([]string{compacted, "segment.bytes=134217728"}, configs...)...)
 	order := rand.New(rand.NewPCG(1, 1)).Perm(size / kib)
-	must(b, load.Fill(b.Context(), t, len(order), kib, func(key []byte, i int) []byte { return appendCustomer(key, order[i]/2) }))
+	must.Pass(b, load.Fill(b.Context(), t, len(order), kib, func(key []byte, i int) []byte { return appendCustomer(key, order[i]/2) }))
 	return t
 }
 
@@ -73,7 +74,7 @@ func (f firn) pass(b *testing.B, t load.Topic, size int, start string) figures {
 // survivors requires a partition to have so many records below an offset.
 func survivors(b *testing.B, t load.Topic, end, want int) {
 	got, err := load.ReplayUndecoded(b.Context(), t, 0, 0, int64(end))
-	if must(b, err); got != want {
+	if must.Pass(b, err); got != want {
 		b.Fatalf("compaction left %d records, not %d", got, want)
 	}
 }
@@ -82,7 +83,7 @@ func survivors(b *testing.B, t load.Topic, end, want int) {
 func compactHalf(b *testing.B, s store, o firnproc.Options, size int, config, start string) figures {
 	s.proxy.SetSpeed(s3proxy.Speed{})
 	ours := startFirn(b, o)
-	defer func() { must(b, os.RemoveAll(ours.DataDir)) }()
+	defer func() { must.Pass(b, os.RemoveAll(ours.DataDir)) }()
 	defer ours.Stop()
 	t := ours.fillDirty(b, size, config, bucketOnly)
 	s.proxy.SetSpeed(s3proxy.LikeS3)
@@ -99,7 +100,7 @@ func (k kafka) compactHalf(b *testing.B, size int) figures {
 	k.alter(b, t, "segment.ms=1")
 	end := size / kib
 	for rolled := false; !rolled; end++ {
-		must(b, load.Fill(b.Context(), t, 1, kib, func(key []byte, _ int) []byte { return appendCustomer(key, -end) }))
+		must.Pass(b, load.Fill(b.Context(), t, 1, kib, func(key []byte, _ int) []byte { return appendCustomer(key, -end) }))
 		_, err := os.Stat(filepath.Join(k.DataDir, t.Name+"-0", fmt.Sprintf("%020d.log", end)))
 		rolled = err == nil
 	}
@@ -147,8 +148,8 @@ func BenchmarkManyKeys(b *testing.B) {
 	const keys, again, recordBytes = 50_000_000, 100, 24
 	ours := startFirn(b, firnproc.Options{})
 	t := ours.newTopic(b, 1, compacted, held, bucketOnly)
-	must(b, load.Fill(b.Context(), t, keys, recordBytes, appendCustomer))
-	must(b, load.Fill(b.Context(), t, keys/again, recordBytes, func(key []byte, i int) []byte { return appendCustomer(key, i*again) }))
+	must.Pass(b, load.Fill(b.Context(), t, keys, recordBytes, appendCustomer))
+	must.Pass(b, load.Fill(b.Context(), t, keys/again, recordBytes, func(key []byte, i int) []byte { return appendCustomer(key, i*again) }))
 	ours.Do("", "compact", t.Name)
 	loading, before := ours.process().peakMiB(b), ours.passes()
 

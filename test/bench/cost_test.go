@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 	"github.com/firnlog/firn/test/bench/internal/load"
 	"github.com/firnlog/firn/test/bench/internal/report"
@@ -57,7 +58,7 @@ func BenchmarkCost(b *testing.B) {
 	job := load.Job{Topic: ours.newTopic(b, 1), Records: size / kib, RecordBytes: kib}
 	addCost(b, "Written", series{counting(s.proxy, size, func() figures {
 		_, err := load.Paced(b.Context(), job, 32*mib)
-		must(b, err)
+		must.Pass(b, err)
 		ours.Do("", "compact", job.Name)
 		return figures{}
 	})})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/firnlog/firn/internal/testkit/firncluster"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/test/bench/internal/load"
 	"github.com/firnlog/firn/test/bench/internal/report"
 )
@@ -29,7 +30,7 @@ type steady struct {
 // startSteady returns once every partition has taken a write.
 func startSteady(b *testing.B, t load.Topic, seeds kgo.Opt) steady {
 	producer, err := load.StartSteady(b.Context(), t, seeds)
-	must(b, err)
+	must.Pass(b, err)
 	s := steady{producer, b}
 	s.catchUp()
 	return s
@@ -48,7 +49,7 @@ func (s steady) catchUp() {
 func (s steady) stop() (longestPause time.Duration) {
 	s.catchUp()
 	longestPause, err := s.Stop(s.b.Context())
-	must(s.b, err)
+	must.Pass(s.b, err)
 	return longestPause
 }
 

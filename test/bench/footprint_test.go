@@ -7,6 +7,7 @@ import (
 
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 	"github.com/firnlog/firn/internal/uid"
 	"github.com/firnlog/firn/test/bench/internal/load"
@@ -83,10 +84,10 @@ func BenchmarkManyPartitions(b *testing.B) {
 			busy := load.Job{Topic: ours.newTopic(b, 8, "segment.ms=1000"), Records: 5 * mib / kib, RecordBytes: kib}
 			defer ours.drop(b, busy.Topic)
 			_, err := load.Paced(b.Context(), busy, mib)
-			must(b, err)
+			must.Pass(b, err)
 			f[peakMemory], f[forQuiet] = max(filled, ours.process().peakMiB(b)), 0
 			described, err := ours.admin.ListTopics(b.Context(), busy.Name)
-			must(b, err)
+			must.Pass(b, err)
 			forBusy := 0
 			for _, request := range s.proxy.Requests() {
 				if key := request.Key + request.Query.Get("prefix"); strings.HasPrefix(key, catalog.TopicPrefix(uid.ID(described[busy.Name].ID))) {
@@ -99,7 +100,7 @@ func BenchmarkManyPartitions(b *testing.B) {
 				b.Fatal("the proxy saw no request for the busy topic either")
 			}
 			took, err := load.Encoded(b.Context(), load.Job{Topic: quiet[0], Records: 1000, RecordBytes: kib})
-			must(b, err)
+			must.Pass(b, err)
 			f[firstWrite] = took.Seconds()
 			return f
 		}

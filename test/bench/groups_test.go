@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 )
 
@@ -70,12 +71,12 @@ func holdGroups(b *testing.B, o firnproc.Options) figures {
 		if time.Since(produced) >= recordEvery {
 			produced = time.Now()
 			for p := range int32(groupMembers) {
-				must(b, producer.ProduceSync(b.Context(), &kgo.Record{Partition: p, Value: make([]byte, 1000)}).FirstErr())
+				must.Pass(b, producer.ProduceSync(b.Context(), &kgo.Record{Partition: p, Value: make([]byte, 1000)}).FirstErr())
 			}
 		}
 	}
 	finish()
-	must(b, groups.Wait())
+	must.Pass(b, groups.Wait())
 	return figures{peakMemory: process(broker.Pid()).peakMiB(b)}
 }
 

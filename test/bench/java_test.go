@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 	"github.com/firnlog/firn/test/bench/internal/load"
 )
@@ -37,11 +38,11 @@ type producerPerformance struct {
 func startProducerPerformance(b *testing.B) *producerPerformance {
 	cmd := peers.Java(b, compile(b, "Performance", peers.Jars(b, "kafka")), "Performance")
 	in, err := cmd.StdinPipe()
-	must(b, err)
+	must.Pass(b, err)
 	out, err := cmd.StdoutPipe()
-	must(b, err)
+	must.Pass(b, err)
 	cmd.Stderr = os.Stderr
-	must(b, cmd.Start())
+	must.Pass(b, cmd.Start())
 	b.Cleanup(func() { _ = cmd.Wait() }) // it is killed
 	return &producerPerformance{process(cmd.Process.Pid), b.TempDir(), in, bufio.NewScanner(out)}
 }

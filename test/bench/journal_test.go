@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 	"github.com/firnlog/firn/test/bench/internal/load"
 	"github.com/firnlog/firn/test/bench/internal/report"
@@ -35,7 +36,7 @@ func BenchmarkJournalProduce(b *testing.B) {
 		return func() figures {
 			ours := startFirn(b, s.options(b, s.Endpoint, journaled))
 			defer s.empty(b, ours.Bucket)
-			defer func() { ours.Kill(); must(b, os.RemoveAll(ours.DataDir)) }()
+			defer func() { ours.Kill(); must.Pass(b, os.RemoveAll(ours.DataDir)) }()
 			job := load.Job{Topic: ours.newTopic(b, 1), Records: size / kib / producers, RecordBytes: kib}
 			if !uploading {
 				ours.alter(b, job.Topic, wholeTurn)
@@ -80,7 +81,7 @@ func (s store) barePuts(b *testing.B, size int) figures {
 			return put(ctx, transport, fmt.Sprint(s.Endpoint, "/", *bucketName(url), "/", i), load.Value(i, journalObjectBytes))
 		})
 	}
-	must(b, puts.Wait())
+	must.Pass(b, puts.Wait())
 	return figures{rate: float64(size) / mib / time.Since(began).Seconds()}
 }
 
@@ -93,7 +94,7 @@ func (s store) onePut(b *testing.B, objectBytes int) figures {
 	times := make([]time.Duration, 9)
 	for i := range times {
 		began := time.Now()
-		must(b, put(b.Context(), transport, fmt.Sprint(s.proxy.Endpoint, "/", *bucketName(url), "/", i), load.Value(i, objectBytes)))
+		must.Pass(b, put(b.Context(), transport, fmt.Sprint(s.proxy.Endpoint, "/", *bucketName(url), "/", i), load.Value(i, objectBytes)))
 		times[i] = time.Since(began) + journalInterval
 	}
 	return figures{produceP50: percentile(times, 50)}
@@ -113,7 +114,7 @@ func BenchmarkJournalLatency(b *testing.B) {
 			job := load.Job{Topic: ours.newTopic(b, 1), Records: at.rate * seconds / kib, RecordBytes: kib}
 			defer ours.drop(b, job.Topic)
 			l, err := load.Paced(b.Context(), job, at.rate)
-			must(b, err)
+			must.Pass(b, err)
 			return figures{produceP50: percentile(l.Produce, 50)}
 		}, func() figures { return s.onePut(b, int(float64(at.rate)*journalInterval.Seconds())) })
 		work := "Median acknowledgement through the S3-like proxy, at " + at.label

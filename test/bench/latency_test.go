@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 	"github.com/firnlog/firn/test/bench/internal/load"
 	"github.com/firnlog/firn/test/bench/internal/report"
@@ -38,7 +39,7 @@ func paced(b *testing.B, c *contender, partitions int, during func() (end func()
 		defer during()()
 	}
 	l, err := load.Paced(b.Context(), job, pace)
-	must(b, err)
+	must.Pass(b, err)
 	produce, endToEnd := l.Produce[leadIn:], l.EndToEnd[leadIn:]
 	return figures{produceP50: percentile(produce, 50), produceP99: percentile(produce, 99), endToEndP99: percentile(endToEnd, 99)}
 }
@@ -131,6 +132,6 @@ func replayForEver(b *testing.B, t load.Topic, end int64) (stop func()) {
 	}()
 	return func() {
 		cancel()
-		must(b, <-early)
+		must.Pass(b, <-early)
 	}
 }

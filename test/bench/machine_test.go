@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/vfs"
 	"github.com/firnlog/firn/test/bench/internal/load"
 )
@@ -27,19 +28,19 @@ func settle(b *testing.B, writes int) {
 	const smallPages, madviseHuge = 256 * mib, 14
 	size := smallPages + min(writes, procBytes(b, "/proc/meminfo", "MemFree")*8/10)
 	memory, err := syscall.Mmap(-1, 0, size, syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
-	must(b, err)
+	must.Pass(b, err)
 	_ = unix.Madvise(memory[smallPages:], madviseHuge)
 	for at := 0; at < size; at += 4 * kib {
 		memory[at] = 1
 	}
-	must(b, syscall.Munmap(memory))
+	must.Pass(b, syscall.Munmap(memory))
 }
 
 // procBytes reads a line such as "VmRSS: 1024 kB".
 func procBytes(b *testing.B, path, name string) (size int) {
 	_, line, _ := strings.Cut(string(readProc(b, path)), name+":")
 	_, err := fmt.Sscan(line, &size)
-	must(b, err)
+	must.Pass(b, err)
 	return size * kib
 }
 
@@ -48,7 +49,7 @@ func readProc(b *testing.B, path string) []byte {
 		b.Skip("the benchmarks read CPU time and memory from Linux's /proc")
 	}
 	text, err := os.ReadFile(path)
-	must(b, err)
+	must.Pass(b, err)
 	return text
 }
 
@@ -65,7 +66,7 @@ func (p process) cpuTime(b *testing.B) time.Duration {
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	var user, system int64
 	_, err := fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
-	must(b, err)
+	must.Pass(b, err)
 	return time.Duration(user+system) * tick
 }
 
@@ -78,7 +79,9 @@ func (p process) peakMiB(b *testing.B) float64 {
 	return float64(procBytes(b, p.file("status"), "VmHWM")) / mib
 }
 
-func (p process) resetPeak(b *testing.B) { must(b, os.WriteFile(p.file("clear_refs"), []byte("5"), 0)) }
+func (p process) resetPeak(b *testing.B) {
+	must.Pass(b, os.WriteFile(p.file("clear_refs"), []byte("5"), 0))
+}
 
 // meter measures a broker and its client, which may be 0, while work moves so
 // many bytes. Work returns the time that counts.
@@ -93,7 +96,7 @@ func meter(b *testing.B, broker, client process, size int, work func() (time.Dur
 	}
 	broker.resetPeak(b)
 	took, err := work()
-	must(b, err)
+	must.Pass(b, err)
 	for q, p := range spenders {
 		f[q] = (p.cpuTime(b).Seconds() - f[q]) / (float64(size) / gib)
 	}
@@ -116,17 +119,17 @@ func bareDisk(b *testing.B, size int) figures {
 	write := func(syncBytes int) float64 {
 		path := filepath.Join(b.TempDir(), "plain")
 		f, err := vfs.OS.Create(path)
-		must(b, err)
-		defer func() { must(b, os.Remove(path)) }()
+		must.Pass(b, err)
+		defer func() { must.Pass(b, os.Remove(path)) }()
 		defer f.Close()
 
 		settle(b, size)
 		began := time.Now()
 		for at := 0; at < size; at += mib {
 			_, err := f.WriteAt(load.Value(at/mib, mib), int64(at))
-			must(b, err)
+			must.Pass(b, err)
 			if end := at + mib; end%syncBytes == 0 || end >= size {
-				must(b, f.Sync())
+				must.Pass(b, f.Sync())
 			}
 		}
 		return float64(size) / mib / time.Since(began).Seconds()

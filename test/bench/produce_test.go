@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 	"github.com/firnlog/firn/test/bench/internal/load"
 )
@@ -164,7 +165,7 @@ const cpuSection section = "Broker CPU, with no upload"
 // upload has a new broker at its defaults take so many bytes, and put all of them in the bucket.
 func upload(b *testing.B, o firnproc.Options, size int) figures {
 	ours := startFirn(b, o)
-	defer func() { must(b, os.RemoveAll(ours.DataDir)) }()
+	defer func() { must.Pass(b, os.RemoveAll(ours.DataDir)) }()
 	defer ours.Stop()
 	job := load.Job{Topic: ours.newTopic(b, 1), Records: size / kib, RecordBytes: kib}
 	settle(b, 2*size)

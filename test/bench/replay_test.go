@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/test/bench/internal/load"
 )
 
@@ -21,7 +22,7 @@ const (
 func fill(b *testing.B, c *contender, partitions, size int, configs ...string) load.Topic {
 	job := load.Job{Topic: c.newTopic(b, partitions, configs...), Records: size / kib, RecordBytes: kib}
 	_, err := load.Encoded(b.Context(), job)
-	must(b, err)
+	must.Pass(b, err)
 	c.expect(b, job.Topic, job.Records)
 	return job.Topic
 }

@@ -86,10 +86,3 @@ func percentile(latencies []time.Duration, p int) float64 {
 	slices.Sort(latencies)
 	return latencies[len(latencies)*p/100].Seconds() * 1000
 }
-
-func must(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}

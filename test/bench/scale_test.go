@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 	"github.com/firnlog/firn/test/bench/internal/load"
 )
@@ -15,7 +16,7 @@ func BenchmarkTenfold(b *testing.B) {
 	s := startStore(b, s3proxy.LikeS3)
 	fresh := func(b *testing.B, o firnproc.Options, turn func(firn) figures) figures {
 		ours := startFirn(b, o)
-		defer func() { must(b, os.RemoveAll(ours.DataDir)) }()
+		defer func() { must.Pass(b, os.RemoveAll(ours.DataDir)) }()
 		defer ours.Kill()
 		return turn(ours)
 	}

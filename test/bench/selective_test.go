@@ -11,6 +11,7 @@ import (
 
 	"github.com/firnlog/firn/internal/erasure"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 	"github.com/firnlog/firn/test/bench/internal/load"
 )
@@ -29,7 +30,7 @@ func BenchmarkSelective(b *testing.B) {
 	ours := startFirn(b, s.options(b, s.Endpoint, "local.disk.bytes=4GiB"))
 	t := ours.newTopic(b, 1, "retention.ms=-1", bucketOnly)
 	for first := 0; first < records; first += gib / kib { // a GiB at a time, since the bucket is slower than the disk
-		must(b, load.Fill(b.Context(), t, gib/kib, kib, func(key []byte, i int) []byte { return appendCustomer(key, first+i) }))
+		must.Pass(b, load.Fill(b.Context(), t, gib/kib, kib, func(key []byte, i int) []byte { return appendCustomer(key, first+i) }))
 		ours.Do("", "compact", t.Name)
 	}
 	ours.Endpoint = s.proxy.Endpoint
@@ -55,7 +56,7 @@ func BenchmarkSelective(b *testing.B) {
 	step("Compacting after 0.1% is overwritten, its keys close together", atMost(5), func() {
 		removed := func() float64 { return ours.Metrics().Sum("firn_compaction_removed_total") }
 		first := records - records/3
-		must(b, load.Fill(b.Context(), t, records/1000, kib, func(key []byte, i int) []byte { return appendCustomer(key, first+i) }))
+		must.Pass(b, load.Fill(b.Context(), t, records/1000, kib, func(key []byte, i int) []byte { return appendCustomer(key, first+i) }))
 		if ours.Do("", "compact", t.Name); removed() != float64(records/1000) {
 			b.Fatalf("compaction removed %.0f records, not %d", removed(), records/1000)
 		}
@@ -70,7 +71,7 @@ func (f firn) erase(b *testing.B, t load.Topic, customers []int) {
 		fmt.Fprintf(&lines, "%s\n", appendCustomer(nil, customer))
 	}
 	var r erasure.Receipt
-	must(b, json.Unmarshal([]byte(f.Do(lines.String(), "erase", "--topic", t.Name, "--keys-from", "-", "--json")), &r))
+	must.Pass(b, json.Unmarshal([]byte(f.Do(lines.String(), "erase", "--topic", t.Name, "--keys-from", "-", "--json")), &r))
 	// One command may take no longer than Patience.
 	for waits := 0; r.State != erasure.Done; waits++ {
 		result := f.Try("", "erasures", r.ID, "--wait", "--max-wait", (firnproc.Patience / 2).String(), "--json")

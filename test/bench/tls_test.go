@@ -8,6 +8,7 @@ import (
 	"github.com/firnlog/firn/internal/testkit/certs"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
 	"github.com/firnlog/firn/internal/testkit/kafkaproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/test/bench/internal/load"
 )
 
@@ -43,11 +44,11 @@ func startWithTLS(b *testing.B) (ours, theirs listeners) {
 	client := ca.Client(nil)
 	for _, addr := range []string{ourAddr, theirAddr} {
 		conn, err := tls.Dial("tcp", addr, client)
-		must(b, err)
+		must.Pass(b, err)
 		if suite := conn.ConnectionState().CipherSuite; suite != tls.TLS_AES_128_GCM_SHA256 {
 			b.Fatalf("the broker at %s chose %s, so the two would not do the same work", addr, tls.CipherSuiteName(suite))
 		}
-		must(b, conn.Close())
+		must.Pass(b, conn.Close())
 	}
 	return listeners{firn.over(ourAddr, client), firn.contender}, listeners{kafka.over(theirAddr, client), kafka.contender}
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 )
 
@@ -63,7 +64,7 @@ type committers struct {
 func newCommitters(b *testing.B, broker *contender) *committers {
 	c := &committers{contender: broker}
 	_, err := c.admin.CreateTopic(b.Context(), manyProducers, 1, nil, "t")
-	must(b, err)
+	must.Pass(b, err)
 	for i := range manyProducers {
 		producer := c.client(
 			kgo.TransactionalID(fmt.Sprint("producer-", i)),
@@ -112,7 +113,7 @@ func (c *committers) run(b *testing.B, n int, every time.Duration) figures {
 			return nil
 		})
 	}
-	must(b, producers.Wait())
+	must.Pass(b, producers.Wait())
 	took := time.Since(began)
 
 	transactions, ends := slices.Concat(whole...), slices.Concat(last...)
@@ -125,7 +126,7 @@ func (c *committers) run(b *testing.B, n int, every time.Duration) figures {
 func (c *committers) awaitMarkers(b *testing.B) {
 	firnproc.Eventually(b, func() error {
 		stable, err := c.admin.ListCommittedOffsets(b.Context(), "t")
-		must(b, errors.Join(err, stable.Error()))
+		must.Pass(b, errors.Join(err, stable.Error()))
 		var offsets int64
 		stable.Each(func(o kadm.ListedOffset) { offsets += o.Offset })
 		if offsets != 2*c.commits {
@@ -137,7 +138,7 @@ func (c *committers) awaitMarkers(b *testing.B) {
 
 func (c *committers) expectSyncing(b *testing.B, topics ...string) {
 	described, err := c.admin.DescribeTopicConfigs(b.Context(), topics...)
-	must(b, err)
+	must.Pass(b, err)
 	for _, topic := range described {
 		if !slices.ContainsFunc(topic.Configs, func(c kadm.Config) bool { return c.Key == "flush.messages" && c.MaybeValue() == "1" }) {
 			b.Fatalf("%s does not sync every append", topic.Name)

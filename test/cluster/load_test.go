@@ -17,6 +17,7 @@ import (
 
 	"github.com/firnlog/firn/internal/testkit/firncluster"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 const (
@@ -176,7 +177,7 @@ func (l *load) advance() {
 func (l *load) awaitCommits(numbers map[partition]int) {
 	l.t.Helper()
 	firnproc.Eventually(l.t, func() error {
-		must(l.t, l.history.failure())
+		must.Pass(l.t, l.history.failure())
 		return l.history.reached(numbers)
 	})
 }
@@ -191,7 +192,7 @@ func (l *load) verify() {
 	hung.Stop()
 	l.awaitCommits(l.history.last())
 	l.leave()
-	must(l.t, l.history.compare(l.readAll()))
+	must.Pass(l.t, l.history.compare(l.readAll()))
 }
 
 // readAll returns the committed records up to each partition's end, which an open transaction keeps it from.
@@ -222,6 +223,6 @@ func (l *load) poll(client *kgo.Client) []*kgo.Record {
 	ctx, cancel := context.WithTimeout(l.t.Context(), firnproc.Patience)
 	defer cancel()
 	fetches := client.PollFetches(ctx)
-	must(l.t, fetches.Err())
+	must.Pass(l.t, fetches.Err())
 	return fetches.Records()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -33,7 +34,7 @@ func TestAFourthBrokerTakesItsShareWithNoDataCopied(t *testing.T) {
 		records = append(records, &kgo.Record{Topic: topic, Partition: p, Value: make([]byte, recordBytes)})
 		rand.Read(records[p].Value)
 	}
-	must(t, s.load.client().ProduceSync(t.Context(), records...).FirstErr())
+	must.Pass(t, s.load.client().ProduceSync(t.Context(), records...).FirstErr())
 	firnproc.Eventually(t, func() error { return failure(s.Brokers[1].Try("", "compact", topic)) }) // which uploads it
 	prefix := s.prefix(topic)
 	for _, b := range s.Brokers {
@@ -52,7 +53,7 @@ func TestAFourthBrokerTakesItsShareWithNoDataCopied(t *testing.T) {
 		}
 	}
 	copies, err := filepath.Glob(filepath.Join(newcomer.DataDir, topic+"-*", "*.log"))
-	must(t, err)
+	must.Pass(t, err)
 	for _, path := range copies {
 		if info, err := os.Stat(path); err == nil {
 			moved += info.Size()
@@ -97,7 +98,7 @@ func TestAnErasureReachesJournalsAndFormerOwnersThroughMoves(t *testing.T) {
 				records = append(records, &kgo.Record{Topic: topic, Partition: p, Key: []byte(key), Value: []byte("secret")})
 			}
 		}
-		must(t, producer.ProduceSync(t.Context(), records...).FirstErr())
+		must.Pass(t, producer.ProduceSync(t.Context(), records...).FirstErr())
 	}
 	find := func(key string) firnproc.Result {
 		args := []string{"find", "--topic", topic, "--key", key}
@@ -123,7 +124,7 @@ func TestAnErasureReachesJournalsAndFormerOwnersThroughMoves(t *testing.T) {
 	var output bytes.Buffer
 	erase := peers.Command(t, firnproc.Binary(t), "erase", "--topic", topic, "--key", "ada", "--wait", "--max-wait", firnproc.Patience.String(), "--admin", asked.Admin)
 	erase.Env, erase.Stdout, erase.Stderr = firnproc.Environ(), &output, &output
-	must(t, erase.Start())
+	must.Pass(t, erase.Start())
 	s.Add().Start()
 	s.Settle(s.Without(absent)...)
 	absent.Launch()

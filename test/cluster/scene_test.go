@@ -12,6 +12,7 @@ import (
 
 	"github.com/firnlog/firn/internal/testkit/firncluster"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 func TestMain(m *testing.M) {
@@ -106,7 +107,7 @@ func (s *scene) prefix(topic string) string {
 	r := s.Run("inspect", topic, "--json")
 	s.exits(0, r)
 	var found struct{ Prefix string }
-	must(s.t, json.Unmarshal([]byte(r.Stdout), &found))
+	must.Pass(s.t, json.Unmarshal([]byte(r.Stdout), &found))
 	return found.Prefix
 }
 
@@ -118,11 +119,4 @@ func (s *scene) await(what string, holds func() bool) {
 		}
 		return nil
 	})
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

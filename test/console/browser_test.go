@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -22,20 +23,13 @@ func startBrowser(t *testing.T) *browser {
 	cmd := peers.Node(t, "driver.js", peers.Tool(t, "chromium"))
 	cmd.Stderr = os.Stderr
 	stdin, err := cmd.StdinPipe()
-	must(t, err)
+	must.Pass(t, err)
 	stdout, err := cmd.StdoutPipe()
-	must(t, err)
+	must.Pass(t, err)
 	cmd.Cancel = stdin.Close // so that it closes Chromium, and deletes its profile
-	must(t, cmd.Start())
+	must.Pass(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() })
 	return &browser{json.NewEncoder(stdin), json.NewDecoder(stdout)}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 type tab struct {
@@ -74,8 +68,8 @@ func ask[T any](p *tab, command ...any) T {
 		Value T
 		Error string
 	}
-	must(p.t, p.commands.Encode(command))
-	must(p.t, p.answers.Decode(&answer))
+	must.Pass(p.t, p.commands.Encode(command))
+	must.Pass(p.t, p.answers.Decode(&answer))
 	if answer.Error != "" {
 		p.t.Fatalf("%v: %s", command, answer.Error)
 	}

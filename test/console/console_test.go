@@ -12,6 +12,7 @@ import (
 
 	"github.com/firnlog/firn/internal/testkit/certs"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 func TestConsole(t *testing.T) {
@@ -160,9 +161,9 @@ func itWorksBehindTLSAndALoginAndShowsWhatTheACLsAllow(t *testing.T, chromium *b
 	}
 	admin := kadm.NewClient(b.Client())
 	_, err := admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "ada", Mechanism: kadm.ScramSha256, Iterations: 4096, Password: password}})
-	must(t, err)
+	must.Pass(t, err)
 	_, err = admin.CreateACLs(t.Context(), kadm.NewACLs().Allow("User:ada").Topics("open").Groups("open-group").Operations(kadm.OpDescribe).ResourcePatternType(kadm.ACLPatternLiteral))
-	must(t, err)
+	must.Pass(t, err)
 	as := func(t *testing.T, user, password string) *tab {
 		return chromium.open(t, "https://"+b.Admin, map[string]any{"httpCredentials": map[string]string{"username": user, "password": password}})
 	}
@@ -199,7 +200,7 @@ func quickDir(t *testing.T) string {
 		return t.TempDir()
 	}
 	dir, err := os.MkdirTemp(memory, "firn-console-")
-	must(t, err)
+	must.Pass(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/firnlog/firn/internal/adminapi"
 	"github.com/firnlog/firn/internal/testkit/etcdtest"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 var screenshots = flag.String("screenshots", "", "save a picture of every page in this `directory`")
@@ -30,7 +31,7 @@ func write(t *testing.T, b *firnproc.Broker, topic string, partition int32, reco
 	for i := range all {
 		all[i] = &kgo.Record{Topic: topic, Partition: partition, Key: fmt.Append(nil, "key-", random.IntN(keys)), Value: make([]byte, 200)}
 	}
-	must(t, client.ProduceSync(t.Context(), all...).FirstErr())
+	must.Pass(t, client.ProduceSync(t.Context(), all...).FirstErr())
 }
 
 func commit(t *testing.T, b *firnproc.Broker, group, topic string, offsets ...int64) {
@@ -39,7 +40,7 @@ func commit(t *testing.T, b *firnproc.Broker, group, topic string, offsets ...in
 	for partition, offset := range offsets {
 		all.AddOffset(topic, int32(partition), offset, -1)
 	}
-	must(t, kadm.NewClient(b.Client()).CommitAllOffsets(t.Context(), group, all))
+	must.Pass(t, kadm.NewClient(b.Client()).CommitAllOffsets(t.Context(), group, all))
 }
 
 // join keeps a member, which commits nothing, in a group until the test ends.
@@ -82,7 +83,7 @@ func startShop(t *testing.T) (brokers []*firnproc.Broker) {
 func everyPageShowsTheClusterInBothThemesAndOnAPhone(t *testing.T, chromium *browser) {
 	brokers := startShop(t)
 	status, err := brokers[0].Status()
-	must(t, err)
+	must.Pass(t, err)
 	owner := status.Partitions[slices.IndexFunc(status.Partitions, func(p adminapi.PartitionStatus) bool { return p.Topic == "page-views" })].Leader
 	p := chromium.open(t, "http://"+brokers[owner%3].Admin, nil)
 	look := func(name string, wants ...string) {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 // expect takes the text that is wanted at each path.
@@ -30,7 +32,7 @@ func TestHelmLintPasses(t *testing.T) {
 	t.Parallel()
 	for _, values := range [][]string{nil, {leastValues}, {leastValues, threeBrokers, `podMonitor: {enabled: true, secretName: scraper}`}} {
 		_, err := helm(t, "lint --strict", values...)
-		must(t, err)
+		must.Pass(t, err)
 	}
 }
 
@@ -149,7 +151,7 @@ func TestTheNotesSayWhereToConnectAndWhatIsUnprotected(t *testing.T) {
 	t.Parallel()
 	notes := func(values string) string {
 		text, err := helm(t, "install firn --dry-run=client", leastValues, values)
-		must(t, err)
+		must.Pass(t, err)
 		_, text, _ = strings.Cut(text, "\nNOTES:")
 		return text
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/firnlog/firn/internal/testkit/certs"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -36,7 +37,7 @@ func newSite(t *testing.T, store *peers.S3Server) *site {
 // tlsSecret is as cert-manager makes one.
 func tlsSecret(t *testing.T, authority *certs.Authority, name string) map[string]string {
 	id := authority.Issue(name)
-	return map[string]string{"tls.crt": read(t, id.CertFile), "tls.key": read(t, id.KeyFile), "ca.crt": read(t, authority.File)}
+	return map[string]string{"tls.crt": must.Read(t, id.CertFile), "tls.key": must.Read(t, id.KeyFile), "ca.crt": must.Read(t, authority.File)}
 }
 
 func (s *site) install(values ...string) {
@@ -54,15 +55,15 @@ func (s *site) client(p *pod) *host {
 func (s *site) admin(p *pod) *kadm.Client {
 	client, err := kadm.NewOptClient(kgo.SeedBrokers(p.port("kafka")), kgo.DialTLSConfig(s.authority.Client(nil)),
 		kgo.SASL(scram.Auth{User: "admin", Pass: password}.AsSha256Mechanism()))
-	must(s.t, err)
+	must.Pass(s.t, err)
 	s.t.Cleanup(client.Close)
 	return client
 }
 
 func (s *site) addUser(p *pod, name string) {
 	users, err := s.admin(p).AlterUserSCRAMs(s.t.Context(), nil, []kadm.UpsertSCRAM{{User: name, Mechanism: kadm.ScramSha256, Iterations: 4096, Password: password}})
-	must(s.t, err)
-	must(s.t, users.Error())
+	must.Pass(s.t, err)
+	must.Pass(s.t, users.Error())
 }
 
 // startEtcd starts one that wants a client's certificate and a password.
@@ -128,17 +129,17 @@ func scraped(t *testing.T, s *site) {
 	s.addUser(p, "prometheus")
 	_, err := s.admin(p).CreateACLs(t.Context(), kadm.NewACLs().Allow("User:prometheus").AllowHosts("*").Clusters().
 		ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpDescribe))
-	must(t, err)
+	must.Pass(t, err)
 
 	endpoint := s.release["PodMonitor/firn"].list("spec podMetricsEndpoints")[0]
-	if s.secret(endpoint.at("tlsConfig ca secret")) != read(t, s.authority.File) || !strings.HasPrefix(s.bootstrap(p), endpoint.text("tlsConfig serverName")+":") {
+	if s.secret(endpoint.at("tlsConfig ca secret")) != must.Read(t, s.authority.File) || !strings.HasPrefix(s.bootstrap(p), endpoint.text("tlsConfig serverName")+":") {
 		t.Errorf("Prometheus would not trust the broker: %v", endpoint.value)
 	}
 	page, err := request{
 		url: endpoint.text("scheme") + "://" + p.port(endpoint.text("port")) + endpoint.text("path"), tls: s.authority.Client(nil),
 		user: s.secret(endpoint.at("basicAuth username")), password: s.secret(endpoint.at("basicAuth password")),
 	}.send(t)
-	must(t, err)
+	must.Pass(t, err)
 	expectIn(t, page, "firn_bucket_requests_total")
 }
 

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/firnlog/firn/internal/testkit/must"
+
 	"sigs.k8s.io/yaml"
 )
 
@@ -87,8 +89,8 @@ func TestAWrongValueFailsTheRender(t *testing.T) {
 
 func TestTheManualHasEveryValue(t *testing.T) {
 	var values map[string]any
-	must(t, yaml.Unmarshal([]byte(read(t, chart, "values.yaml")), &values))
-	page := read(t, root, "docs/deploy.md")
+	must.Pass(t, yaml.Unmarshal([]byte(must.Read(t, chart, "values.yaml")), &values))
+	page := must.Read(t, root, "docs/deploy.md")
 	for name, value := range values {
 		if strings.Contains(page, "`"+name+"`") {
 			continue

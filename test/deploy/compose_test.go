@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -49,9 +50,9 @@ func readProject(t *testing.T, file string) *project {
 	cmd := peers.Command(t, peers.Tool(t, "docker-compose"), "--file", filepath.Join(dir, file), "config", "--format", "json")
 	cmd.Env = []string{"HOME=" + t.TempDir(), "DOCKER_HOST=unix://" + filepath.Join(t.TempDir(), "none")}
 	text, err := output(cmd)
-	must(t, err)
+	must.Pass(t, err)
 	var config struct{ Services map[string]service }
-	must(t, json.Unmarshal([]byte(text), &config))
+	must.Pass(t, json.Unmarshal([]byte(text), &config))
 
 	p := &project{network: newNetwork(t), services: config.Services, image: readImage(t), volumes: map[string]string{}, running: map[string]*process{}}
 	p.outside = p.add()
@@ -112,7 +113,7 @@ func (p *project) replaceBrokers() {
 	for name, s := range p.services {
 		if s.Build != nil {
 			p.running[name].stop()
-			must(p.t, os.RemoveAll(p.volumes[s.Volumes[0].Source]))
+			must.Pass(p.t, os.RemoveAll(p.volumes[s.Volumes[0].Source]))
 			delete(p.running, name)
 		}
 	}
@@ -136,7 +137,7 @@ func TestComposeRunsOneBrokerOnMinIO(t *testing.T) {
 	p.hosts["firn"].do("", "firn compact greetings"+adminLogin)
 
 	console, err := request{url: "http://" + p.outside.addr(9192), user: "admin", password: "firn-local"}.send(t)
-	must(t, err)
+	must.Pass(t, err)
 	expectIn(t, console, "<html")
 
 	p.replaceBrokers()
@@ -176,7 +177,7 @@ func TestComposeIsPrivatePinnedAndAdvertisesWhatClientsCanReach(t *testing.T) {
 				}
 				continue
 			}
-			read(t, s.Build.Context, s.Build.Dockerfile)
+			must.Read(t, s.Build.Context, s.Build.Dockerfile)
 			if grace, _ := time.ParseDuration(s.StopGracePeriod); grace < 5*time.Minute {
 				t.Errorf("%s has %v for its last upload", name, grace)
 			}

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -33,7 +34,7 @@ func helm(t *testing.T, line string, values ...string) (string, error) {
 	watch(t, chart)
 	for i, text := range values {
 		file := filepath.Join(home, fmt.Sprint(i, ".yaml"))
-		must(t, os.WriteFile(file, []byte(text), 0o600))
+		must.Pass(t, os.WriteFile(file, []byte(text), 0o600))
 		cmd.Args = append(cmd.Args, "--values", file)
 	}
 	cmd.Env = []string{"HOME=" + home, "HELM_KUBEAPISERVER=https://" + firnproc.ReserveAddr(t)}
@@ -105,11 +106,11 @@ func render(t *testing.T, values ...string) release {
 func renderAs(t *testing.T, name string, values ...string) release {
 	t.Helper()
 	text, err := helm(t, "template "+name, append([]string{leastValues}, values...)...)
-	must(t, err)
+	must.Pass(t, err)
 	r := release{}
 	for document := range strings.SplitSeq(text, "\n---\n") {
 		var object node
-		must(t, yaml.UnmarshalStrict([]byte(document), &object.value))
+		must.Pass(t, yaml.UnmarshalStrict([]byte(document), &object.value))
 		r[object.text("kind")+"/"+object.text("metadata name")] = object
 	}
 	return r

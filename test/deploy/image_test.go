@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -19,7 +20,7 @@ type image struct {
 
 func readImage(t *testing.T) image {
 	var stages []map[string][]string
-	for line := range strings.Lines(strings.ReplaceAll(read(t, root, "deploy/Dockerfile"), "\\\n", " ")) {
+	for line := range strings.Lines(strings.ReplaceAll(must.Read(t, root, "deploy/Dockerfile"), "\\\n", " ")) {
 		instruction, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
 		if instruction == "FROM" {
 			stages = append(stages, map[string][]string{})
@@ -35,7 +36,7 @@ func readImage(t *testing.T) image {
 // words reads an instruction's JSON form, since the other needs a shell.
 func (i image) words(instruction string) (words []string) {
 	rest := i.last[instruction][0]
-	must(i.t, json.Unmarshal([]byte(rest[max(strings.IndexByte(rest, '['), 0):]), &words))
+	must.Pass(i.t, json.Unmarshal([]byte(rest[max(strings.IndexByte(rest, '['), 0):]), &words))
 	return words
 }
 
@@ -49,7 +50,7 @@ func (i image) unpack(h *host) {
 		words := strings.Fields(line)
 		if from, to := words[len(words)-2], words[len(words)-1]; strings.HasPrefix(to, "/etc/firn/") {
 			h.mounts[filepath.Dir(to)] = h.t.TempDir()
-			h.write(to, h.localize(read(h.t, root, from)))
+			h.write(to, h.localize(must.Read(h.t, root, from)))
 		}
 	}
 }
@@ -94,7 +95,7 @@ func TestTheImageServesWithNoOptionButAnAddress(t *testing.T) {
 	n.add().do("hello\n", "firn produce greetings --brokers firn:9092")
 	container.expectRecords("", "hello")
 	broker.stop()
-	read(t, volume, "bucket/catalog")
+	must.Read(t, volume, "bucket/catalog")
 }
 
 func TestTheImageHasNoShellAndItsUserOwnsTheVolume(t *testing.T) {
@@ -123,10 +124,10 @@ func TestTheImagesBuildCommandFindsAllItNeedsInTheContext(t *testing.T) {
 
 	for _, line := range img.last["COPY"] {
 		if words := strings.Fields(line); !strings.HasPrefix(line, "--from") {
-			read(t, context, words[len(words)-2])
+			must.Read(t, context, words[len(words)-2])
 		}
 	}
-	_, version, _ := strings.Cut(read(t, root, "go.mod"), "\ngo ")
+	_, version, _ := strings.Cut(must.Read(t, root, "go.mod"), "\ngo ")
 	expectIn(t, img.build["FROM"][0], "golang:"+strings.Join(strings.Split(version, ".")[:2], ".")+"-")
 }
 
@@ -136,7 +137,7 @@ func buildContext(t *testing.T) string {
 		t.Skip("-short leaves out tests of the binary")
 	}
 	context := t.TempDir()
-	_, exceptions, found := strings.Cut(read(t, root, ".dockerignore"), "\n*\n")
+	_, exceptions, found := strings.Cut(must.Read(t, root, ".dockerignore"), "\n*\n")
 	if !found {
 		t.Fatal(".dockerignore does not start by leaving everything out")
 	}
@@ -144,11 +145,11 @@ func buildContext(t *testing.T) string {
 		path := strings.TrimPrefix(exception, "!")
 		from, to := filepath.Join(root, path), filepath.Join(context, path)
 		if info, err := os.Stat(from); err == nil && info.IsDir() {
-			must(t, os.CopyFS(to, os.DirFS(from)))
+			must.Pass(t, os.CopyFS(to, os.DirFS(from)))
 			continue
 		}
-		must(t, os.MkdirAll(filepath.Dir(to), 0o700))
-		must(t, os.WriteFile(to, []byte(read(t, from)), 0o600))
+		must.Pass(t, os.MkdirAll(filepath.Dir(to), 0o700))
+		must.Pass(t, os.WriteFile(to, []byte(must.Read(t, from)), 0o600))
 	}
 	return context
 }

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 // A kubernetes does for a release what the controllers, the DNS and the kubelet would.
@@ -109,7 +111,7 @@ func (k *kubernetes) volume(pod, name string) string {
 		}
 		if k.claims[pod] == "" {
 			k.claims[pod] = k.t.TempDir()
-			must(k.t, os.Mkdir(filepath.Join(k.claims[pod], "lost+found"), 0o700))
+			must.Pass(k.t, os.Mkdir(filepath.Join(k.claims[pod], "lost+found"), 0o700))
 		}
 		return k.claims[pod]
 	}
@@ -118,7 +120,7 @@ func (k *kubernetes) volume(pod, name string) string {
 		k.t.Fatalf("the volume %s is %v, and there is no such secret", name, secret.value)
 	}
 	for key, value := range k.secrets[secret.text("secretName")] {
-		must(k.t, os.WriteFile(filepath.Join(dir, key), []byte(value), os.FileMode(secret.number("defaultMode"))))
+		must.Pass(k.t, os.WriteFile(filepath.Join(dir, key), []byte(value), os.FileMode(secret.number("defaultMode"))))
 	}
 	return dir
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 // A network stands for the names and addresses of a deployment.
@@ -108,5 +109,5 @@ func (h *host) path(own string) string {
 // write puts a file on the host.
 func (h *host) write(own, text string) {
 	h.t.Helper()
-	must(h.t, os.WriteFile(h.path(own), []byte(text), 0o600))
+	must.Pass(h.t, os.WriteFile(h.path(own), []byte(text), 0o600))
 }

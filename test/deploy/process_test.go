@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -23,20 +24,6 @@ const (
 	// binaryPath is where the image has the binary, and where the unit wants it.
 	binaryPath = "/usr/bin/firn"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func read(t *testing.T, path ...string) string {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join(path...))
-	must(t, err)
-	return string(text)
-}
 
 func expectIn(t *testing.T, text string, wanted ...string) {
 	t.Helper()
@@ -50,7 +37,7 @@ func expectIn(t *testing.T, text string, wanted ...string) {
 // watch tells go test's cache of the files that only another program reads.
 func watch(t *testing.T, dir string) {
 	t.Helper()
-	must(t, filepath.Walk(dir, func(_ string, _ os.FileInfo, err error) error { return err }))
+	must.Pass(t, filepath.Walk(dir, func(_ string, _ os.FileInfo, err error) error { return err }))
 }
 
 // output runs a command to its end. Its error has what went to stderr.
@@ -71,7 +58,7 @@ func program(t *testing.T, name string) string {
 		return firnproc.Binary(t)
 	case "etcdctl": // which comes with etcd
 		etcd, err := filepath.EvalSymlinks(peers.Tool(t, "etcd"))
-		must(t, err)
+		must.Pass(t, err)
 		return filepath.Join(filepath.Dir(etcd), name)
 	}
 	return peers.Tool(t, name)
@@ -106,7 +93,7 @@ func (h *host) try(stdin, line string) (string, error) {
 func (h *host) do(stdin, line string) string {
 	h.t.Helper()
 	stdout, err := h.try(stdin, line)
-	must(h.t, err)
+	must.Pass(h.t, err)
 	return stdout
 }
 
@@ -136,10 +123,10 @@ func (h *host) start(words ...string) *process {
 	h.t.Helper()
 	cmd := h.command(words...)
 	log, err := os.Create(filepath.Join(h.t.TempDir(), "log"))
-	must(h.t, err)
+	must.Pass(h.t, err)
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
-	must(h.t, cmd.Start())
+	must.Pass(h.t, cmd.Start())
 	p := &process{h.t, cmd, log.Name(), make(chan struct{})}
 	go func() {
 		defer close(p.exited)
@@ -153,7 +140,7 @@ func (h *host) start(words ...string) *process {
 	return p
 }
 
-func (p *process) log() string { return read(p.t, p.logFile) }
+func (p *process) log() string { return must.Read(p.t, p.logFile) }
 
 func (p *process) running() bool {
 	select {
@@ -190,13 +177,13 @@ func (p *process) expectExit(code int) {
 
 func (p *process) stop() {
 	p.t.Helper()
-	must(p.t, p.cmd.Process.Signal(syscall.SIGTERM))
+	must.Pass(p.t, p.cmd.Process.Signal(syscall.SIGTERM))
 	p.expectExit(0)
 }
 
 func (p *process) kill() {
 	p.t.Helper()
-	must(p.t, p.cmd.Process.Kill())
+	must.Pass(p.t, p.cmd.Process.Kill())
 	p.expectExit(-1)
 }
 
@@ -209,7 +196,7 @@ type request struct {
 
 func (r request) send(t *testing.T) (string, error) {
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, r.url, nil)
-	must(t, err)
+	must.Pass(t, err)
 	if req.Host = cmp.Or(r.host, req.Host); r.user != "" {
 		req.SetBasicAuth(r.user, r.password)
 	}

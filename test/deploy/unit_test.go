@@ -13,10 +13,11 @@ import (
 
 	"github.com/firnlog/firn/internal/testkit/certs"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
-func systemdFile(t *testing.T, name string) string { return read(t, root, "deploy/systemd", name) }
+func systemdFile(t *testing.T, name string) string { return must.Read(t, root, "deploy/systemd", name) }
 
 // assignments reads the NAME=VALUE lines of a unit or of its EnvironmentFile.
 func assignments(text string) map[string]string {
@@ -50,7 +51,7 @@ func install(h *host, store *peers.S3Server, bucket, options string) {
 
 func startUnit(h *host) *process {
 	unit := assignments(systemdFile(h.t, "firn.service"))
-	h.env = assignments(read(h.t, h.path(strings.TrimPrefix(unit["EnvironmentFile"], "-"))))
+	h.env = assignments(must.Read(h.t, h.path(strings.TrimPrefix(unit["EnvironmentFile"], "-"))))
 	broker := h.start(strings.Fields(unit["ExecStart"])...)
 	broker.await(h.check([]string{binaryPath, "ready"}))
 	return broker
@@ -84,8 +85,8 @@ func TestTheUnitRunsItsExampleFiles(t *testing.T) {
 		n.serve("etcd-1.example", 2379, peers.Etcd(t, firnproc.ReserveAddr(t), firnproc.ReserveAddr(t)).Addr)
 		machine, identity := n.add("firn-1.example"), authority.Issue("firn-1")
 		install(machine, store, store.NewBucket(t), `[\w.]+`)
-		machine.write("/etc/firn/tls.crt", read(t, identity.CertFile))
-		machine.write("/etc/firn/tls.key", read(t, identity.KeyFile))
+		machine.write("/etc/firn/tls.crt", must.Read(t, identity.CertFile))
+		machine.write("/etc/firn/tls.key", must.Read(t, identity.KeyFile))
 		machine.write("/etc/firn/admin.password", password+"\n")
 		broker := startUnit(machine)
 
@@ -108,14 +109,14 @@ func TestSystemdAcceptsTheUnitAndFindsItHardened(t *testing.T) {
 	}
 	analyze, text := peers.Tool(t, "systemd-analyze"), systemdFile(t, "firn.service")
 	unit := filepath.Join(t.TempDir(), "firn.service")
-	must(t, os.WriteFile(unit, []byte(strings.Replace(text, binaryPath, firnproc.Binary(t), 1)), 0o644))
+	must.Pass(t, os.WriteFile(unit, []byte(strings.Replace(text, binaryPath, firnproc.Binary(t), 1)), 0o644))
 
 	// A misspelt line is only a warning.
 	if said, err := peers.Command(t, analyze, "verify", unit).CombinedOutput(); err != nil || strings.Contains(string(said), "firn.service") {
 		t.Errorf("systemd-analyze verify: %v: %s", err, said)
 	}
 	_, err := output(peers.Command(t, analyze, "security", "--offline=true", "--threshold=13", unit)) // 1.3 of 10
-	must(t, err)
+	must.Pass(t, err)
 	if limit, _ := time.ParseDuration(strings.TrimSuffix(assignments(text)["TimeoutStopSec"], "in")); limit < 5*time.Minute {
 		t.Errorf("the last upload has %v", limit)
 	}

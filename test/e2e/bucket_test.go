@@ -14,6 +14,7 @@ import (
 	"github.com/firnlog/firn/internal/storage/objectstore"
 	"github.com/firnlog/firn/internal/storage/tiering"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -44,7 +45,7 @@ func (b *bucket) objects() map[string]string {
 	in := &s3.ListObjectsV2Input{Bucket: aws.String(strings.TrimPrefix(b.url, "s3://"))}
 	for pages := s3.NewListObjectsV2Paginator(b.server.Client, in); pages.HasMorePages(); {
 		page, err := pages.NextPage(b.t.Context())
-		must(b.t, err)
+		must.Pass(b.t, err)
 		for _, o := range page.Contents {
 			objects[*o.Key] = *o.ETag
 		}
@@ -73,7 +74,7 @@ func (b *bucket) inspect(topic string) []storedPartition {
 			Manifest  *tiering.Manifest
 		}
 	}
-	must(b.t, json.Unmarshal([]byte(r.Stdout), &found))
+	must.Pass(b.t, json.Unmarshal([]byte(r.Stdout), &found))
 	var stored []storedPartition
 	for _, p := range found.Partitions {
 		if p.Manifest == nil {
@@ -116,12 +117,5 @@ func (b *bucket) expectNoOrphan(topics ...string) {
 	b.t.Helper()
 	if orphans := b.audit(topics...); len(orphans) > 0 {
 		b.t.Errorf("no manifest names %q", orphans)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 const (
@@ -58,7 +59,7 @@ func TestKilledAtRandomMomentsItLosesNoRecordAndRevivesNoKey(t *testing.T) {
 		if kill%4 == 3 {
 			pause()
 			w.settle(partitions)
-			must(t, w.differs(w.read(t, b, "ledger", nil), everything))
+			must.Pass(t, w.differs(w.read(t, b, "ledger", nil), everything))
 			witness.check(b)
 			pause = repeat(t, next)
 		}
@@ -99,10 +100,10 @@ func TestKilledAtRandomMomentsItLosesNoRecordAndRevivesNoKey(t *testing.T) {
 	firnproc.Eventually(t, func() error { return w.differs(w.read(t, b, "state", nil), liveValues) })
 	b.Stop()
 
-	must(t, os.RemoveAll(b.DataDir))
+	must.Pass(t, os.RemoveAll(b.DataDir))
 	b.Start()
-	must(t, w.differs(w.read(t, b, "state", nil), liveValues))
-	must(t, w.differs(w.read(t, b, "ledger", nil), everything))
+	must.Pass(t, w.differs(w.read(t, b, "state", nil), liveValues))
+	must.Pass(t, w.differs(w.read(t, b, "ledger", nil), everything))
 	b.Stop()
 	bucket.expectNoOrphan("state", "ledger")
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -37,15 +38,15 @@ func TestTheLocalMinIOScriptServesARecordAndStopsCleanly(t *testing.T) {
 	stop := startScript(t, "minio-local.sh", 1, b.Admin, dir, env)
 	b.Do("hello\n", "produce", "greetings")
 	expectRecords(t, b, "greetings", "hello")
-	must(t, stop())
+	must.Pass(t, stop())
 	expectClosed(t, b.Addr, b.Admin, minio)
 	expectPrivate(t, dir)
 
 	// Firn stopped before MinIO did, so MinIO has the record.
-	must(t, os.RemoveAll(filepath.Join(dir, "firn")))
+	must.Pass(t, os.RemoveAll(filepath.Join(dir, "firn")))
 	stop = startScript(t, "minio-local.sh", 1, b.Admin, dir, env)
 	expectRecords(t, b, "greetings", "hello")
-	must(t, stop())
+	must.Pass(t, stop())
 }
 
 func TestTheLocalClusterScriptServesFromThreeBrokersAndStopsCleanly(t *testing.T) {
@@ -67,13 +68,13 @@ func TestTheLocalClusterScriptServesFromThreeBrokersAndStopsCleanly(t *testing.T
 	for _, b := range brokers {
 		expectRecords(t, b, "greetings", "hello")
 	}
-	must(t, stop())
+	must.Pass(t, stop())
 	expectClosed(t, addrs...)
 	expectPrivate(t, dir)
 
 	stop = startScript(t, "cluster-local.sh", 3, brokers[0].Admin, dir, env)
 	expectRecords(t, brokers[2], "greetings", "hello")
-	must(t, stop())
+	must.Pass(t, stop())
 }
 
 func portOf(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1:] }
@@ -91,7 +92,7 @@ func expectClosed(t *testing.T, addrs ...string) {
 // expectPrivate checks that only their owner may use the files under dir.
 func expectPrivate(t *testing.T, dir string) {
 	t.Helper()
-	must(t, filepath.Walk(dir, func(path string, info os.FileInfo, err error) error {
+	must.Pass(t, filepath.Walk(dir, func(path string, info os.FileInfo, err error) error {
 		if err == nil && path != dir && info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has the mode %v", path, info.Mode())
 		}
@@ -105,9 +106,9 @@ func startScript(t *testing.T, name string, brokers int, admin, dir string, env 
 	t.Helper()
 	const deploy = "../../deploy"
 	_, err := os.ReadDir(deploy) // which also tells go test's cache of the scripts
-	must(t, err)
+	must.Pass(t, err)
 	log, err := os.Create(filepath.Join(t.TempDir(), "output"))
-	must(t, err)
+	must.Pass(t, err)
 	defer log.Close()
 	output := func() string { text, _ := os.ReadFile(log.Name()); return string(text) }
 
@@ -115,8 +116,8 @@ func startScript(t *testing.T, name string, brokers int, admin, dir string, env 
 	cmd.Env = append(firnproc.Environ(env...), "HOME="+dir, "LOCAL_DIR="+dir, "FIRN="+firnproc.Binary(t))
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
 	leash, err := cmd.StdinPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	must.Pass(t, err)
+	must.Pass(t, cmd.Start())
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
 	stop = sync.OnceValue(func() error {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 const diskSampling = 20 * time.Millisecond
@@ -20,7 +21,7 @@ const diskSampling = 20 * time.Millisecond
 // function that it returns is called for the greatest.
 func watchDisk(t *testing.T, b *firnproc.Broker) (peak func() int64) {
 	dir, err := filepath.EvalSymlinks(b.DataDir)
-	must(t, err)
+	must.Pass(t, err)
 	pid, stop, result := b.Pid(), make(chan struct{}), make(chan int64)
 	go func() {
 		var most int64

@@ -19,6 +19,7 @@ import (
 	"github.com/firnlog/firn/internal/adminapi"
 	"github.com/firnlog/firn/internal/erasure"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 )
@@ -103,7 +104,7 @@ func eraseThroughAKill(t *testing.T, server *peers.S3Server, k *killer) {
 	}
 
 	var list adminapi.Erasures
-	must(t, json.Unmarshal([]byte(s.Do("", "erasures", "--json")), &list))
+	must.Pass(t, json.Unmarshal([]byte(s.Do("", "erasures", "--json")), &list))
 	if len(list.Erasures) == 0 && !acknowledged {
 		list.Erasures = append(list.Erasures, s.receipt(erase...))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -21,7 +22,7 @@ func TestABucketThatWillNotDeleteBlocksAnErasureUntilItDoes(t *testing.T) {
 	t.Run("Object Lock", func(t *testing.T) {
 		b := &bucket{t, server, "s3://locked"}
 		_, err := server.Client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: b.name(), ObjectLockEnabledForBucket: aws.Bool(true)})
-		must(t, err)
+		must.Pass(t, err)
 		b.lockNewObjects(&types.ObjectLockRule{DefaultRetention: &types.DefaultRetention{Mode: types.ObjectLockRetentionModeGovernance, Days: aws.Int32(1)}})
 		newSite(b).eraseAgainstRefusal("WORM", func() {
 			b.lockNewObjects(nil)
@@ -72,7 +73,7 @@ func (b *bucket) lockNewObjects(rule *types.ObjectLockRule) {
 	_, err := b.server.Client.PutObjectLockConfiguration(b.t.Context(), &s3.PutObjectLockConfigurationInput{
 		Bucket: b.name(), ObjectLockConfiguration: &types.ObjectLockConfiguration{ObjectLockEnabled: types.ObjectLockEnabledEnabled, Rule: rule},
 	})
-	must(b.t, err)
+	must.Pass(b.t, err)
 }
 
 // credentialsThatCannotDelete has MinIO issue them, and returns their variables.
@@ -84,7 +85,7 @@ func credentialsThatCannotDelete(t *testing.T, server *peers.S3Server) []string 
 	role, err := client.AssumeRole(t.Context(), &sts.AssumeRoleInput{
 		RoleArn: aws.String("arn:aws:iam:::role/firn"), RoleSessionName: aws.String("firn"), Policy: aws.String(policy),
 	})
-	must(t, err)
+	must.Pass(t, err)
 	c := role.Credentials
 	return []string{"AWS_ACCESS_KEY_ID=" + *c.AccessKeyId, "AWS_SECRET_ACCESS_KEY=" + *c.SecretAccessKey, "AWS_SESSION_TOKEN=" + *c.SessionToken}
 }

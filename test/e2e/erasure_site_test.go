@@ -16,6 +16,7 @@ import (
 
 	"github.com/firnlog/firn/internal/erasure"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -68,7 +69,7 @@ func (s *site) producer(options ...kgo.Opt) *kgo.Client {
 
 func (s *site) send(producer *kgo.Client, records ...*kgo.Record) {
 	s.t.Helper()
-	must(s.t, producer.ProduceSync(s.t.Context(), records...).FirstErr())
+	must.Pass(s.t, producer.ProduceSync(s.t.Context(), records...).FirstErr())
 }
 
 // write sends records through a producer of their own.
@@ -88,7 +89,7 @@ func (s *site) read(partition int32, from, until int64) (records []*kgo.Record) 
 	defer client.Close()
 	for from < until {
 		fetches := client.PollFetches(ctx)
-		must(s.t, fetches.Err())
+		must.Pass(s.t, fetches.Err())
 		for r := range fetches.RecordsAll() {
 			if from = r.Offset + 1; !r.Attrs.IsControl() && r.Offset < until {
 				records = append(records, r)
@@ -102,7 +103,7 @@ func (s *site) read(partition int32, from, until int64) (records []*kgo.Record) 
 func (s *site) readAll(partition int32) []*kgo.Record {
 	s.t.Helper()
 	ends, err := kadm.NewClient(s.Client()).ListEndOffsets(s.t.Context(), people)
-	must(s.t, errors.Join(err, ends.Error()))
+	must.Pass(s.t, errors.Join(err, ends.Error()))
 	return s.read(partition, 0, ends[people][partition].Offset)
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firnlog/firn/internal/erasure"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 // A plant is a secret for each codec in each place, and a bystander in each of their batches.
@@ -34,7 +35,7 @@ func (s *site) plant() (p plant) {
 			}
 			producer := s.producer(options...)
 			if place == "aborted" {
-				must(s.t, producer.BeginTransaction())
+				must.Pass(s.t, producer.BeginTransaction())
 				transactions = append(transactions, producer)
 			}
 			bystander := recordOf("bystander-"+name, "bystander")
@@ -45,7 +46,7 @@ func (s *site) plant() (p plant) {
 	}
 	loseDisk := func() {
 		s.Stop()
-		must(s.t, os.RemoveAll(s.DataDir))
+		must.Pass(s.t, os.RemoveAll(s.DataDir))
 		s.Start()
 	}
 	cold := sow("cold")
@@ -76,7 +77,7 @@ func (s *site) plant() (p plant) {
 		}
 	}
 	for _, producer := range transactions {
-		must(s.t, producer.EndTransaction(s.t.Context(), kgo.TryAbort))
+		must.Pass(s.t, producer.EndTransaction(s.t.Context(), kgo.TryAbort))
 	}
 	return p
 }
@@ -141,7 +142,7 @@ func TestEraseRemovesEveryCopyFromATopicThatIsNotCompacted(t *testing.T) {
 func TestAnOpenTransactionDelaysAnErasureAndIsNamed(t *testing.T) {
 	s := newSite(versionedMinIO(t)).open()
 	producer := s.producer(kgo.TransactionalID("slow"))
-	must(t, producer.BeginTransaction())
+	must.Pass(t, producer.BeginTransaction())
 	early, late := recordOf(keyOf("ada"), valueOf("ada")), recordOf(keyOf("ada"), "bystander")
 	s.send(producer, early)
 
@@ -159,7 +160,7 @@ func TestAnOpenTransactionDelaysAnErasureAndIsNamed(t *testing.T) {
 	}
 	s.expectDiscretion()
 
-	must(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
+	must.Pass(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
 	if r := s.awaitDone(id); r.State != erasure.Done || r.Matches[0] != 1 {
 		t.Errorf("the receipt is %+v", r)
 	}

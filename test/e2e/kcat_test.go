@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -45,7 +46,7 @@ func kcat(t *testing.T, b *firnproc.Broker, stdin string, args ...string) string
 	var stdout, stderr bytes.Buffer
 	cmd := peers.Command(t, peers.Kcat(t), append([]string{"-b", b.Addr}, args...)...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = firnproc.Environ(), strings.NewReader(stdin), &stdout, &stderr
-	must(t, cmd.Start())
+	must.Pass(t, cmd.Start())
 	defer time.AfterFunc(firnproc.Patience, func() { _ = cmd.Process.Kill() }).Stop()
 	if err := cmd.Wait(); err != nil {
 		t.Fatalf("kcat %s: %v\n%s", strings.Join(args, " "), err, &stderr)

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 type partition struct {
@@ -100,14 +101,14 @@ func (m *model) read(t *testing.T, b *firnproc.Broker, topic string, visit func(
 	t.Helper()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	must(t, m.err)
+	must.Pass(t, m.err)
 	ctx, cancel := context.WithTimeout(t.Context(), firnproc.Patience)
 	defer cancel()
 	client := b.Client(kgo.ConsumeTopics(topic), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.FetchMaxPartitionBytes(4<<20))
 	defer client.Close()
 
 	ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic)
-	must(t, errors.Join(err, ends.Error()))
+	must.Pass(t, errors.Join(err, ends.Error()))
 	present := map[partition][]bool{}
 	for number, end := range ends[topic] {
 		p := partition{topic, number}

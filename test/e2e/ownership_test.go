@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 // noticeTime is ten times the interval at which a broker looks whether it has been replaced.
@@ -38,7 +39,7 @@ func TestSIGTERMUploadsEverythingAndFreesTheBucketForAnyDirectory(t *testing.T) 
 	bucket.expectNoOrphan("events")
 
 	second := firnproc.Start(t, bucket.options())
-	must(t, w.differs(w.read(t, second, "events", nil), everything))
+	must.Pass(t, w.differs(w.read(t, second, "events", nil), everything))
 	if described := second.Do("", "topic", "describe", "events"); !strings.Contains(described, "123456789") {
 		t.Errorf("the topic has lost its config:\n%s", described)
 	}
@@ -54,7 +55,7 @@ func TestWithNoBucketTheDataDirectoryHoldsEverything(t *testing.T) {
 	b.Kill()
 
 	moved := b.DataDir + "-moved"
-	must(t, os.Rename(b.DataDir, moved))
+	must.Pass(t, os.Rename(b.DataDir, moved))
 	b.DataDir = moved
 	b.Start()
 	expectRecords(t, b, "events", "before a stop", "before a kill")

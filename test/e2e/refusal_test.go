@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 // A mistake changes the options of a broker that would otherwise start.
@@ -160,7 +161,7 @@ func expectUnchanged(t *testing.T, before, after map[string]string) {
 func files(t *testing.T, dir string) map[string]string {
 	t.Helper()
 	contents := map[string]string{}
-	must(t, filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
+	must.Pass(t, filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
 		var data []byte
 		if err == nil && !d.IsDir() {
 			data, err = os.ReadFile(path)
@@ -175,8 +176,8 @@ func directoryWith(t *testing.T, names ...string) string {
 	dir := t.TempDir()
 	for _, name := range names {
 		path := filepath.Join(dir, name)
-		must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-		must(t, os.WriteFile(path, []byte("not Firn's"), 0o600))
+		must.Pass(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		must.Pass(t, os.WriteFile(path, []byte("not Firn's"), 0o600))
 	}
 	return dir
 }

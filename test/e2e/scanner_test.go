@@ -23,6 +23,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 // The scanner shares no code with Firn, and knows none of its formats. It looks
@@ -55,7 +56,7 @@ func (b *bucket) listVersions(prefix string) (versions []types.ObjectVersion) {
 	b.t.Helper()
 	for pages := s3.NewListObjectVersionsPaginator(b.server.Client, &s3.ListObjectVersionsInput{Bucket: b.name(), Prefix: &prefix}); pages.HasMorePages(); {
 		page, err := pages.NextPage(b.t.Context())
-		must(b.t, err)
+		must.Pass(b.t, err)
 		versions = append(versions, page.Versions...)
 	}
 	return versions
@@ -119,7 +120,7 @@ func (b *bucket) scan(dataDir, prefix string) (found []sighting) {
 			if batch, ok := batchAt(blob.data[at:]); ok {
 				codec := batch.Attributes & 7
 				records, err := kgo.DefaultDecompressor().Decompress(batch.Records, kgo.CompressionCodecType(codec))
-				must(b.t, err)
+				must.Pass(b.t, err)
 				look(records, int(codec))
 			}
 		}

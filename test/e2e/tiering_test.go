@@ -11,6 +11,7 @@ import (
 
 	"github.com/firnlog/firn/internal/storage/tiering"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 )
@@ -60,12 +61,12 @@ func passThroughAndCompact(t *testing.T, bucket *bucket) {
 		t.Fatalf("the records shrank to %d MiB", stored>>20)
 	}
 
-	must(t, os.RemoveAll(b.DataDir))
+	must.Pass(t, os.RemoveAll(b.DataDir))
 	b.Start()
-	must(t, w.differs(readInAllCodecs(t, w, b), everything))
+	must.Pass(t, w.differs(readInAllCodecs(t, w, b), everything))
 	b.Stop() // and empty the cache, which could hide a pull
 
-	must(t, os.RemoveAll(b.DataDir))
+	must.Pass(t, os.RemoveAll(b.DataDir))
 	proxy := s3proxy.New(t, bucket.server.Endpoint)
 	b.Endpoint = proxy.Endpoint
 	b.Start()
@@ -75,7 +76,7 @@ func passThroughAndCompact(t *testing.T, bucket *bucket) {
 	expectOnlyChangedSegmentsPulled(t, w.model, before, bucket.inspect("users"), proxy.Requests())
 
 	// The tombstones have a day to live.
-	must(t, w.differs(readInAllCodecs(t, w, b), (*history).live))
+	must.Pass(t, w.differs(readInAllCodecs(t, w, b), (*history).live))
 	b.Stop()
 	bucket.expectNoOrphan("users")
 }

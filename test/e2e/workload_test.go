@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 var seed = flag.Uint64("seed", 1, "the seed of the records, and of the moments at which a broker is killed")
@@ -97,7 +98,7 @@ func (w *workload) flush() {
 	ctx, cancel := context.WithTimeout(w.t.Context(), firnproc.Patience)
 	defer cancel()
 	for _, producer := range w.producers {
-		must(w.t, producer.Flush(ctx))
+		must.Pass(w.t, producer.Flush(ctx))
 	}
 }
 

@@ -3,7 +3,6 @@ package formats
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,6 +17,7 @@ import (
 	"github.com/firnlog/firn/internal/adminapi"
 	"github.com/firnlog/firn/internal/erasure"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 const (
@@ -29,13 +29,6 @@ var (
 	written = time.UnixMilli(1_700_000_000_000)
 	padding = strings.Repeat("Nuenen ", 40) // so that its batch is compressed
 )
-
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
 
 func expect[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
@@ -68,11 +61,11 @@ func TestEverySampleOpensWhole(t *testing.T) {
 			t.Run(fmt.Sprintf("%s, with its disk: %v", filepath.Base(sample), withDisk), func(t *testing.T) {
 				t.Parallel()
 				dir := t.TempDir()
-				must(t, os.CopyFS(dir, os.DirFS(sample)))
+				must.Pass(t, os.CopyFS(dir, os.DirFS(sample)))
 				b := newBroker(t, dir)
 				b.Do("", "check")
 				if !withDisk {
-					must(t, os.RemoveAll(b.DataDir))
+					must.Pass(t, os.RemoveAll(b.DataDir))
 					b.Flags = []string{"--take-over"}
 				}
 				b.Start()
@@ -106,7 +99,7 @@ func expectRecords(t *testing.T, b *firnproc.Broker, withDisk bool) {
 
 func expectOffsetsAndUsers(t *testing.T, b *firnproc.Broker) {
 	offsets, err := kadm.NewClient(b.Client()).FetchOffsets(t.Context(), "readers")
-	must(t, err)
+	must.Pass(t, err)
 	committed := offsets["users"][0]
 	expect(t, "the group's offset", fmt.Sprint(committed.At, ", ", committed.Metadata), "4, a note")
 
@@ -118,9 +111,9 @@ func expectOffsetsAndUsers(t *testing.T, b *firnproc.Broker) {
 // takes a coordinator that knows of it, and only then can the erasure finish.
 func expectWorkToResume(t *testing.T, b *firnproc.Broker) {
 	till := b.Client(kgo.TransactionalID("till"))
-	must(t, till.BeginTransaction())
+	must.Pass(t, till.BeginTransaction())
 	produce(t, till, "orders", "next=yes")
-	must(t, till.EndTransaction(t.Context(), kgo.TryCommit))
+	must.Pass(t, till.EndTransaction(t.Context(), kgo.TryCommit))
 	firnproc.Eventually(t, func() error {
 		if r := receipts(t, b)[0]; r.State != erasure.Done {
 			return fmt.Errorf("the erasure is %+v", r)
@@ -135,7 +128,7 @@ func expectWorkToResume(t *testing.T, b *firnproc.Broker) {
 // receipts returns the newest first.
 func receipts(t *testing.T, b *firnproc.Broker) []*erasure.Receipt {
 	var list adminapi.Erasures
-	must(t, json.Unmarshal([]byte(b.Do("", "erasures", "--json")), &list))
+	must.Pass(t, json.Unmarshal([]byte(b.Do("", "erasures", "--json")), &list))
 	return list.Erasures
 }
 
@@ -147,10 +140,10 @@ func consume(t *testing.T, b *firnproc.Broker, topic string, options ...kgo.Opt)
 	client := b.Client(append(options, kgo.ConsumeTopics(topic), kgo.KeepControlRecords())...)
 	defer client.Close()
 	ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic)
-	must(t, err, ends.Error())
+	must.Pass(t, err, ends.Error())
 	for next := int64(0); next < ends[topic][0].Offset; {
 		fetches := client.PollFetches(ctx)
-		must(t, fetches.Err())
+		must.Pass(t, fetches.Err())
 		for r := range fetches.RecordsAll() {
 			switch next = r.Offset + 1; {
 			case r.Attrs.IsControl():

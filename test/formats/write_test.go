@@ -15,6 +15,7 @@ import (
 	"github.com/firnlog/firn/internal/erasure"
 	"github.com/firnlog/firn/internal/format"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 var write = flag.Bool("write", false, "write the sample of the current format version, if there is none")
@@ -31,7 +32,7 @@ func TestTheCurrentFormatHasASample(t *testing.T) {
 	b.Start()
 	fill(t, b)
 	b.Kill()
-	must(t, os.CopyFS(sample, os.DirFS(dir)))
+	must.Pass(t, os.CopyFS(sample, os.DirFS(dir)))
 }
 
 // fill stores one of everything.
@@ -54,29 +55,29 @@ func fill(t *testing.T, b *firnproc.Broker) {
 	var start kadm.Offsets
 	start.AddOffset("events", 0, 1, -1)
 	deleted, err := admin.DeleteRecords(ctx, start)
-	must(t, err, deleted.Error())
+	must.Pass(t, err, deleted.Error())
 	produce(t, client, "events", "c=journaled")
 
 	offsets := kadm.Offsets{}
 	offsets.Add(kadm.Offset{Topic: "users", At: 4, LeaderEpoch: -1, Metadata: "a note"})
-	must(t, admin.CommitAllOffsets(ctx, "readers", offsets))
+	must.Pass(t, admin.CommitAllOffsets(ctx, "readers", offsets))
 
 	users, err := admin.AlterUserSCRAMs(ctx, nil, []kadm.UpsertSCRAM{{User: user, Password: password, Mechanism: kadm.ScramSha256, Iterations: 4096}})
-	must(t, err, users.Error())
+	must.Pass(t, err, users.Error())
 	acls, err := admin.CreateACLs(ctx, kadm.NewACLs().Allow("User:"+user).Topics("users").Operations(kadm.OpRead).ResourcePatternType(kadm.ACLPatternLiteral))
-	must(t, err)
-	must(t, acls[0].Err)
+	must.Pass(t, err)
+	must.Pass(t, acls[0].Err)
 
 	// A transaction of each kind. The open one holds up an erasure.
 	b.Do("", "topic", "create", "orders", "--replication-factor", "3", "-c", "retention.ms=-1")
 	till := b.Client(kgo.TransactionalID("till"), kgo.TransactionTimeout(15*time.Minute))
 	for _, end := range []kgo.TransactionEndTry{kgo.TryCommit, kgo.TryAbort} {
-		must(t, till.BeginTransaction())
+		must.Pass(t, till.BeginTransaction())
 		produce(t, till, "orders", fmt.Sprint("committed=", end), "ada=private")
-		must(t, till.EndTransaction(ctx, end))
+		must.Pass(t, till.EndTransaction(ctx, end))
 	}
 	upload(t, b, "orders")
-	must(t, till.BeginTransaction())
+	must.Pass(t, till.BeginTransaction())
 	produce(t, till, "orders", "open=yes", "ada=private")
 	b.Do("", "erase", "--topic", "orders", "--key", "ada")
 	firnproc.Eventually(t, func() error {
@@ -88,7 +89,7 @@ func fill(t *testing.T, b *firnproc.Broker) {
 	if state := receipts(t, b)[0].State; state == erasure.Done {
 		t.Fatalf("the erasure is %s", state)
 	}
-	must(t, os.RemoveAll(filepath.Join(b.DataDir, "scratch")))
+	must.Pass(t, os.RemoveAll(filepath.Join(b.DataDir, "scratch")))
 }
 
 // upload has a topic that is not compacted put in the bucket.
@@ -109,5 +110,5 @@ func produce(t *testing.T, client *kgo.Client, topic string, pairs ...string) {
 		}
 		records = append(records, r)
 	}
-	must(t, client.ProduceSync(t.Context(), records...).FirstErr())
+	must.Pass(t, client.ProduceSync(t.Context(), records...).FirstErr())
 }

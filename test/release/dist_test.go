@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"slices"
 	"testing"
+
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 func onlyForARelease(t *testing.T) {
@@ -25,7 +27,7 @@ func TestEachArchiveHasAStaticBinaryForItsSystem(t *testing.T) {
 				s, binary := newShell(t, dir, dir), filepath.Join(dir, "firn")
 				s.do("tar -xf " + artifact(t, *dist, "firn_*_"+system+"_"+arch+".tar.gz") + "; ls LICENSE docs/commands.md completions/firn.{bash,zsh,fish}")
 				info, err := buildinfo.ReadFile(binary)
-				must(t, err)
+				must.Pass(t, err)
 				expectIn(t, info.String(), "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED=0", "vcs.revision=")
 				if system == "linux" {
 					expectNoLoader(t, binary)
@@ -41,7 +43,7 @@ func TestEachArchiveHasAStaticBinaryForItsSystem(t *testing.T) {
 
 func expectNoLoader(t *testing.T, binary string) {
 	file, err := elf.Open(binary)
-	must(t, err)
+	must.Pass(t, err)
 	defer file.Close()
 	if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
 		t.Error("it needs a dynamic loader")
@@ -52,7 +54,7 @@ func expectNoLoader(t *testing.T, binary string) {
 func TestHEADInstallsFromAGitURL(t *testing.T) {
 	onlyForARelease(t)
 	checkout, err := filepath.Abs(root)
-	must(t, err)
+	must.Pass(t, err)
 	s := newShell(t, t.TempDir(), t.TempDir())
 	s.do("git clone file://" + checkout + " clone; go install -C clone ./cmd/firn")
 	commit := s.do("git -C clone rev-parse HEAD; rm -rf clone")[:12]

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -30,9 +31,9 @@ func artifact(t *testing.T, dir, pattern string) string {
 // release's would compile every library again.
 func quickDist(t *testing.T) string {
 	s, dir := newShell(t, root, filepath.Dir(peers.Tool(t, "goreleaser"))), t.TempDir()
-	config := regexp.MustCompile(`(?m)^ +(env|flags): .*\n`).ReplaceAllString(read(t, root, ".goreleaser.yaml"), "")
+	config := regexp.MustCompile(`(?m)^ +(env|flags): .*\n`).ReplaceAllString(must.Read(t, root, ".goreleaser.yaml"), "")
 	config = regexp.MustCompile(`targets: .*`).ReplaceAllString(config, "targets: [linux_"+runtime.GOARCH+"]")
-	must(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(config+"dist: "+dir+"/dist\n"), 0o600))
+	must.Pass(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(config+"dist: "+dir+"/dist\n"), 0o600))
 	s.do("goreleaser release --snapshot --skip archive --config " + dir + "/config.yaml")
 	return dir + "/dist"
 }
@@ -54,10 +55,10 @@ func TestTheDebianPackageInstallsRunsAndKeepsWhatIsTheUsers(t *testing.T) {
 
 	s.do("mkdir -p etc var/lib/dpkg var/lib/firn; touch etc/passwd etc/group var/lib/dpkg/status var/lib/firn/identity")
 	expectIn(t, s.do(dpkg+"--install "+deb), "systemctl enable --now firn")
-	expectIn(t, read(t, machine, "etc/passwd"), "firn:", ":/var/lib/firn:/usr/sbin/nologin")
-	group := strings.Split(read(t, machine, "etc/group"), ":")[2]
+	expectIn(t, must.Read(t, machine, "etc/passwd"), "firn:", ":/var/lib/firn:/usr/sbin/nologin")
+	group := strings.Split(must.Read(t, machine, "etc/group"), ":")[2]
 	expectIn(t, s.do("stat -c '%n %a %u %g' etc/firn/*"), fmt.Sprintf("firn.properties 640 0 %s\n", group), "firn.env 600 0 0\n")
-	expectIn(t, read(t, machine, "usr/lib/systemd/system/firn.service"), "ExecStart=/usr/bin/firn serve --config /etc/firn/firn.properties")
+	expectIn(t, must.Read(t, machine, "usr/lib/systemd/system/firn.service"), "ExecStart=/usr/bin/firn serve --config /etc/firn/firn.properties")
 
 	version := strings.ReplaceAll(strings.TrimSpace(s.do("dpkg-deb --field "+deb+" Version")), "~", "-")
 	expectIn(t, s.do("firn version"), "firn "+version+" (")
@@ -66,6 +67,6 @@ func TestTheDebianPackageInstallsRunsAndKeepsWhatIsTheUsers(t *testing.T) {
 
 	s.do("echo node.id=7 >>etc/firn/firn.properties")
 	expectIn(t, s.do(dpkg+"--install "+deb), "systemctl restart firn")
-	expectIn(t, read(t, machine, "etc/firn/firn.properties"), "node.id=7")
+	expectIn(t, must.Read(t, machine, "etc/firn/firn.properties"), "node.id=7")
 	s.do(dpkg + "--purge firn; test ! -e usr/bin/firn -a ! -e etc/firn -a -e var/lib/firn/identity")
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -22,7 +23,7 @@ func TestTheReadmesCommandsRun(t *testing.T) {
 	local := strings.NewReplacer("127.0.0.1:9000", minio, "minio-local-data", data)
 
 	stop, exports, checked := func() {}, "", 0
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(read(t, root, "README.md"), -1) {
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(must.Read(t, root, "README.md"), -1) {
 		for line := range strings.Lines(local.Replace(block[1])) {
 			line, comment, _ := strings.Cut(strings.TrimSpace(line), " # ")
 			switch line = strings.TrimSpace(line); {
@@ -48,19 +49,19 @@ func TestTheReadmesCommandsRun(t *testing.T) {
 
 func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 	pages, err := filepath.Glob(filepath.Join(root, "docs/*.md"))
-	must(t, err)
-	readme := read(t, root, "README.md")
+	must.Pass(t, err)
+	readme := must.Read(t, root, "README.md")
 	for _, page := range pages {
 		expectIn(t, readme, "(docs/"+filepath.Base(page)+")")
 	}
 	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
 	for _, page := range append(pages, filepath.Join(root, "README.md"), filepath.Join(root, "CONTRIBUTING.md")) {
-		for _, match := range link.FindAllStringSubmatch(read(t, page), -1) {
+		for _, match := range link.FindAllStringSubmatch(must.Read(t, page), -1) {
 			target := page
 			if match[1] != "" {
 				target = filepath.Join(filepath.Dir(page), match[1])
 			}
-			if _, err := os.Stat(target); err != nil || match[2] != "" && !anchors(read(t, target))[match[2]] {
+			if _, err := os.Stat(target); err != nil || match[2] != "" && !anchors(must.Read(t, target))[match[2]] {
 				t.Errorf("%s has the dead link %s", page, match[0])
 			}
 		}

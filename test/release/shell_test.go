@@ -11,24 +11,11 @@ import (
 	"testing"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
 const root = "../.."
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func read(t *testing.T, path ...string) string {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join(path...))
-	must(t, err)
-	return string(text)
-}
 
 func expectIn(t *testing.T, text string, wanted ...string) {
 	t.Helper()
@@ -99,21 +86,21 @@ kill "$watcher" 2>/dev/null || true
 func (s *shell) serve(line string) (stop func()) {
 	s.t.Helper()
 	log, err := os.Create(filepath.Join(s.t.TempDir(), "output"))
-	must(s.t, err)
+	must.Pass(s.t, err)
 	defer log.Close()
 	cmd := exec.Command("bash", "-c", fmt.Sprintf(leash, line))
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.dir, s.env, log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	stdin, err := cmd.StdinPipe()
-	must(s.t, err)
-	must(s.t, cmd.Start())
+	must.Pass(s.t, err)
+	must.Pass(s.t, cmd.Start())
 	exited := make(chan struct{})
 	go func() { defer close(exited); _ = cmd.Wait() }()
 	stop = func() { _ = stdin.Close(); <-exited }
 	s.t.Cleanup(stop)
 
 	firnproc.Eventually(s.t, func() error {
-		output := read(s.t, log.Name())
+		output := must.Read(s.t, log.Name())
 		select {
 		case <-exited:
 			s.t.Fatalf("%s has ended:\n%s", line, output)

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 )
@@ -48,7 +49,7 @@ func (s site) live(t *testing.T) {
 	s.Do("", "erase", "--topic", "users", "--key", secretKey+"-3", "--wait")
 	s.Do(secretValue, "produce", "orders") // for the stop to upload
 	s.Stop()
-	must(t, os.RemoveAll(s.DataDir))
+	must.Pass(t, os.RemoveAll(s.DataDir))
 	s.Start()
 
 	s.Do("", "consume", "users")
@@ -59,27 +60,13 @@ func (s site) live(t *testing.T) {
 
 	// A client's id need not be UTF-8, and a span's text must.
 	client := s.Client(kgo.ClientID("caf\xe9"), kgo.TransactionalID("transfer"))
-	must(t, client.BeginTransaction())
-	must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Value: []byte(secretValue)}).FirstErr())
-	must(t, client.EndTransaction(t.Context(), kgo.TryCommit))
+	must.Pass(t, client.BeginTransaction())
+	must.Pass(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Value: []byte(secretValue)}).FirstErr())
+	must.Pass(t, client.EndTransaction(t.Context(), kgo.TryCommit))
 	var offsets kadm.Offsets
 	offsets.AddOffset("orders", 0, 1, -1)
-	must(t, kadm.NewClient(client).CommitAllOffsets(t.Context(), "billing", offsets))
+	must.Pass(t, kadm.NewClient(client).CommitAllOffsets(t.Context(), "billing", offsets))
 	if s.Try("", "topic", "describe", "absent").Code == 0 {
 		t.Fatal("a topic that does not exist was described")
 	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	must(t, err)
-	return string(text)
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -41,7 +42,7 @@ func TestWhatNamesMetricsMatchesABroker(t *testing.T) {
 
 	t.Run("the dashboard and the alerts", func(t *testing.T) {
 		for _, path := range []string{dashboardPath, alertsPath} {
-			names := metricName.FindAllString(read(t, path), -1)
+			names := metricName.FindAllString(must.Read(t, path), -1)
 			if len(names) < 20 {
 				t.Errorf("%s names only %q", path, names)
 			}
@@ -55,13 +56,13 @@ func TestWhatNamesMetricsMatchesABroker(t *testing.T) {
 	t.Run("the manual", func(t *testing.T) {
 		pages, _ := filepath.Glob(docs + "*.md")
 		for _, page := range pages {
-			for _, name := range metricName.FindAllString(read(t, page), -1) {
+			for _, name := range metricName.FindAllString(must.Read(t, page), -1) {
 				if !exists[name] && !exists[name+"_count"] && !slices.Contains(rare, name) {
 					t.Errorf("%s names %s, which does not exist", page, name)
 				}
 			}
 		}
-		listed := metricName.FindAllString(read(t, docs+"telemetry.md"), -1)
+		listed := metricName.FindAllString(must.Read(t, docs+"telemetry.md"), -1)
 		for name := range exists {
 			family := regexp.MustCompile(`_(bucket|sum|count)$`).ReplaceAllString(name, "")
 			if !strings.HasPrefix(name, "firn_go_") && !strings.HasPrefix(name, "firn_process_") && !slices.Contains(listed, family) {
@@ -152,12 +153,12 @@ func testAlerts(t *testing.T, scraped firnproc.Metrics) {
 		}})
 	}
 	rules, err := filepath.Abs(alertsPath)
-	must(t, err)
+	must.Pass(t, err)
 	promtool(t, "test", "rules", writeJSON(t, object{"rule_files": []string{rules}, "tests": scenarios}))
 }
 
 func alertNames(t *testing.T) (names []string) {
-	for _, match := range alertName.FindAllStringSubmatch(read(t, alertsPath), -1) {
+	for _, match := range alertName.FindAllStringSubmatch(must.Read(t, alertsPath), -1) {
 		names = append(names, match[1])
 	}
 	return names
@@ -165,7 +166,7 @@ func alertNames(t *testing.T) (names []string) {
 
 func TestEachAlertIsValidAndHasASectionInTheManual(t *testing.T) {
 	var sections []string
-	for _, match := range regexp.MustCompile(`(?m)^### (Firn\w+)$`).FindAllStringSubmatch(read(t, docs+"operations.md"), -1) {
+	for _, match := range regexp.MustCompile(`(?m)^### (Firn\w+)$`).FindAllStringSubmatch(must.Read(t, docs+"operations.md"), -1) {
 		sections = append(sections, match[1])
 	}
 	if names := alertNames(t); len(names) == 0 || !slices.Equal(names, sections) {
@@ -178,7 +179,7 @@ func TestEachQueryOfTheDashboardIsPromQL(t *testing.T) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	must(t, json.Unmarshal([]byte(read(t, dashboardPath)), &dashboard))
+	must.Pass(t, json.Unmarshal([]byte(must.Read(t, dashboardPath)), &dashboard))
 	var rules []map[string]string
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
@@ -194,9 +195,9 @@ func TestEachQueryOfTheDashboardIsPromQL(t *testing.T) {
 // writeJSON returns the path of a file that promtool reads as YAML.
 func writeJSON(t *testing.T, value any) string {
 	text, err := json.MarshalIndent(value, "", " ")
-	must(t, err)
+	must.Pass(t, err)
 	path := filepath.Join(t.TempDir(), "input.yml")
-	must(t, os.WriteFile(path, text, 0o600))
+	must.Pass(t, os.WriteFile(path, text, 0o600))
 	return path
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/firnlog/firn/internal/testkit/collector"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 )
 
@@ -145,7 +146,7 @@ func TestTheStandardSamplerDecidesWhenItIsNamed(t *testing.T) {
 func produceOneByOne(t *testing.T, s site, records int) {
 	client := s.Client(kgo.ProducerLinger(0))
 	for range records {
-		must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: "orders"}).FirstErr())
+		must.Pass(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: "orders"}).FirstErr())
 	}
 }
 

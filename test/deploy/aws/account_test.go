@@ -11,6 +11,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -78,21 +79,21 @@ func (a *account) send(service, method, path, body string) (answer node) {
 	t := a.t
 	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), method, a.Endpoint+path, strings.NewReader(body))
-	must(t, err)
+	must.Pass(t, err)
 	req.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=test/20260101/us-east-1/"+service+"/aws4_request, SignedHeaders=host, Signature=0")
 	if path == "/" {
 		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	}
 	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
-	must(t, err)
+	must.Pass(t, err)
 	defer resp.Body.Close()
 	data, err := io.ReadAll(resp.Body)
-	must(t, err)
+	must.Pass(t, err)
 	if resp.StatusCode >= http.StatusMultipleChoices {
 		t.Fatalf("%s %s %s: %s\n%s", method, path, body, resp.Status, data)
 	}
 	if len(data) > 0 {
-		must(t, xml.Unmarshal(data, &answer))
+		must.Pass(t, xml.Unmarshal(data, &answer))
 	}
 	return answer
 }
@@ -130,13 +131,13 @@ func (n node) text(names ...string) string {
 
 func (a *account) bucketPolicy(bucket string) any {
 	out, err := a.Client.GetBucketPolicy(a.t.Context(), &s3.GetBucketPolicyInput{Bucket: &bucket})
-	must(a.t, err)
+	must.Pass(a.t, err)
 	return fromJSON[any](a.t, *out.Policy)
 }
 
 // policy returns the text of a managed policy.
 func (a *account) policy(name string) string {
 	text, err := url.PathUnescape(a.query("iam", "GetPolicyVersion", "PolicyArn", "arn:aws:iam::123456789012:policy/"+name, "VersionId", "v1").text("Document"))
-	must(a.t, err)
+	must.Pass(a.t, err)
 	return text
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/firnlog/firn/internal/testkit/certs"
 	"github.com/firnlog/firn/internal/testkit/etcdtest"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -46,7 +47,7 @@ type deployment struct {
 }
 
 func deploy(t *testing.T) *deployment {
-	binary := object{"url": binaryURL, "sha256": checksum(read(t, firnproc.Binary(t)))}
+	binary := object{"url": binaryURL, "sha256": checksum(must.Read(t, firnproc.Binary(t)))}
 	a := newAccount(t)
 	d := &deployment{workspace: newWorkspace(t, a.S3Server), account: a, authority: certs.New(t)}
 	d.etcd = etcdtest.Start(t, func(c *embed.Config) {
@@ -63,7 +64,7 @@ func deploy(t *testing.T) *deployment {
 		"bucket_name": "cluster", "binary": binary, "secrets": secrets, "subnet_ids": a.subnets[:2], "zone_id": a.zone,
 		"client_cidrs": []string{"10.1.0.0/16"},
 		"etcd": object{
-			"endpoints": []string{d.etcd.URL}, "security_group_id": a.etcdGroup, "ca_pem": read(t, d.authority.File), "client_secret": etcdSecret,
+			"endpoints": []string{d.etcd.URL}, "security_group_id": a.etcdGroup, "ca_pem": must.Read(t, d.authority.File), "client_secret": etcdSecret,
 		},
 	}
 	d.call("cluster", "examples/cluster", d.clusterValues)

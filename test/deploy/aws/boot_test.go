@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/firnlog/firn/internal/testkit/certs"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 const (
@@ -44,14 +45,16 @@ func (l *launch) publish(binary string) {
 	l.env = append(l.env, "BINARY_SHA256="+checksum(binary))
 }
 
-func (l *launch) keystore(name string) string { return read(l.t, l.authority.IssueFor(name).Keystore) }
+func (l *launch) keystore(name string) string {
+	return must.Read(l.t, l.authority.IssueFor(name).Keystore)
+}
 
 func (l *launch) script() string { return inRepo(l.t, "deploy/aws/boot/firn-boot.sh") }
 
 func (l *launch) boot() string {
 	l.t.Helper()
-	must(l.t, os.RemoveAll(l.path("run")))
-	must(l.t, os.Mkdir(l.path("run"), 0o755))
+	must.Pass(l.t, os.RemoveAll(l.path("run")))
+	must.Pass(l.t, os.Mkdir(l.path("run"), 0o755))
 	return l.do(l.env, l.script())
 }
 
@@ -71,8 +74,8 @@ func (l *launch) fileSystem() string {
 func TestAFirstBootWaitsForItsVolumeAndFormatsIt(t *testing.T) {
 	l := newLaunch(t)
 	other := l.attach("vol-0999")
-	must(t, os.Mkdir(l.path("late"), 0o755))
-	must(t, os.Rename(l.device, l.path("late/"+filepath.Base(l.device))))
+	must.Pass(t, os.Mkdir(l.path("late"), 0o755))
+	must.Pass(t, os.Rename(l.device, l.path("late/"+filepath.Base(l.device))))
 
 	l.boot()
 
@@ -84,10 +87,10 @@ func TestAFirstBootWaitsForItsVolumeAndFormatsIt(t *testing.T) {
 	expectIn(t, l.calls(), fmt.Sprintf("%s %s\nresize2fs %[1]s\nchown -R firn:firn %[2]s\n%s\n", l.device, data, started))
 	for name, mode := range map[string]os.FileMode{"usr/bin/firn": 0o755, "etc/firn/admin.password": 0o640, "etc/firn/tls.pem": 0o640} {
 		info, err := os.Stat(l.path(name))
-		must(t, err)
+		must.Pass(t, err)
 		expect(t, "the mode of "+name, info.Mode(), mode)
 	}
-	expect(t, "the password", read(t, l.path("etc/firn/admin.password")), password+"\n")
+	expect(t, "the password", must.Read(t, l.path("etc/firn/admin.password")), password+"\n")
 	if strings.Contains(l.calls(), password) {
 		t.Error("the password was on a command line")
 	}
@@ -97,7 +100,7 @@ func TestARebootKeepsTheVolumeAndNeedsNothingOfAWS(t *testing.T) {
 	l := newLaunch(t)
 	l.boot()
 	before := l.fileSystem()
-	must(t, os.RemoveAll(l.path("aws")))
+	must.Pass(t, os.RemoveAll(l.path("aws")))
 
 	expectIn(t, l.boot(), "stays as it is")
 
@@ -113,7 +116,7 @@ func TestAnotherRunTakesANewCertificateButNotABadOne(t *testing.T) {
 	for _, secret := range []string{renewed, l.keystore("other.example")} {
 		l.secret(tlsSecret, secret)
 		l.do(l.env, l.script())
-		expect(t, "the keystore", read(t, l.path("etc/firn/tls.pem")), renewed)
+		expect(t, "the keystore", must.Read(t, l.path("etc/firn/tls.pem")), renewed)
 	}
 	expect(t, "mounts", strings.Count(l.calls(), "mount -t"), 1)
 }
@@ -127,7 +130,7 @@ func TestAVolumeThatHoldsAnythingIsNeverFormatted(t *testing.T) {
 		},
 		"cannot tell what vol-0123 holds": func(l *launch) {
 			write(l.t, l.path("stand-ins/blkid"), "#!/bin/sh\nexit 8\n")
-			must(l.t, os.Chmod(l.path("stand-ins/blkid"), 0o755))
+			must.Pass(l.t, os.Chmod(l.path("stand-ins/blkid"), 0o755))
 		},
 	} {
 		t.Run(advice, func(t *testing.T) {
@@ -142,18 +145,18 @@ func TestAVolumeThatHoldsAnythingIsNeverFormatted(t *testing.T) {
 
 func TestABootThatLacksSomethingSaysWhatAndStartsNoBroker(t *testing.T) {
 	for advice, spoil := range map[string]func(*launch){
-		"vol-0123 is not attached yet": func(l *launch) { must(l.t, os.Remove(l.device)) },
-		"cannot read vol-0123":         func(l *launch) { must(l.t, os.Remove(l.device)); must(l.t, os.Mkdir(l.device, 0o755)) },
-		"check binary.url":             func(l *launch) { must(l.t, os.Remove(l.path("aws/firn"))) },
+		"vol-0123 is not attached yet": func(l *launch) { must.Pass(l.t, os.Remove(l.device)) },
+		"cannot read vol-0123":         func(l *launch) { must.Pass(l.t, os.Remove(l.device)); must.Pass(l.t, os.Mkdir(l.device, 0o755)) },
+		"check binary.url":             func(l *launch) { must.Pass(l.t, os.Remove(l.path("aws/firn"))) },
 		"does not have the SHA-256":    func(l *launch) { write(l.t, l.path("aws/firn"), tinyBinary+"#") },
 		"does not run here":            func(l *launch) { l.publish("\x7fELF\x00 for another processor") },
-		"cannot use the secret":        func(l *launch) { must(l.t, os.Remove(l.path("aws/password-aaaaaa"))) },
+		"cannot use the secret":        func(l *launch) { must.Pass(l.t, os.Remove(l.path("aws/password-aaaaaa"))) },
 		"not as JSON":                  func(l *launch) { l.secret(passwordSecret, `{"password":"x"}`) },
 		"or binary":                    func(l *launch) { l.secret(passwordSecret, "None") },
 		"of one line":                  func(l *launch) { l.secret(passwordSecret, " ") },
 		"does not name " + host:        func(l *launch) { l.secret(tlsSecret, l.keystore("firn-2."+domain)) },
 		"an unencrypted PEM key, its certificate": func(l *launch) {
-			l.secret(tlsSecret, read(l.t, l.authority.IssueFor(host).KeyFile)+read(l.t, l.authority.IssueFor(host).CertFile))
+			l.secret(tlsSecret, must.Read(l.t, l.authority.IssueFor(host).KeyFile)+must.Read(l.t, l.authority.IssueFor(host).CertFile))
 		},
 	} {
 		t.Run(advice, func(t *testing.T) {
@@ -169,12 +172,12 @@ func TestTheBinaryComesOverHTTPSToo(t *testing.T) {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, tinyBinary) }))
 	defer server.Close()
 	write(t, l.path("ca.pem"), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
-	must(t, os.Remove(l.path("aws/firn")))
+	must.Pass(t, os.Remove(l.path("aws/firn")))
 	l.env = append(l.env, "BINARY_URL="+server.URL+"/firn", "CURL_CA_BUNDLE="+l.path("ca.pem"))
 
 	l.boot()
 
-	expect(t, "the binary", read(t, l.path("usr/bin/firn")), tinyBinary)
+	expect(t, "the binary", must.Read(t, l.path("usr/bin/firn")), tinyBinary)
 }
 
 func TestOnlyAnEmptyVolumeTakesOverAndOnlyIfAsked(t *testing.T) {
@@ -185,7 +188,7 @@ func TestOnlyAnEmptyVolumeTakesOverAndOnlyIfAsked(t *testing.T) {
 
 	l.env = append(l.env, "TAKE_OVER=true")
 	l.boot()
-	expect(t, "asked", read(t, l.path(file)), "FIRN_TAKE_OVER=true\n")
+	expect(t, "asked", must.Read(t, l.path(file)), "FIRN_TAKE_OVER=true\n")
 
 	write(t, l.path("var/lib/firn/identity"), "")
 	l.boot()

@@ -8,14 +8,9 @@ import (
 	"reflect"
 	"strings"
 	"testing"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/firnlog/firn/internal/testkit/must"
+)
 
 func expect[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
@@ -34,27 +29,20 @@ func expectIn(t *testing.T, text, part string) {
 func inRepo(t *testing.T, path string) string {
 	t.Helper()
 	abs, err := filepath.Abs(filepath.Join("../../..", path))
-	must(t, err)
+	must.Pass(t, err)
 	return abs
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	must(t, err)
-	return string(data)
 }
 
 func write(t *testing.T, path, text string) {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(t, os.WriteFile(path, []byte(text), 0o644))
+	must.Pass(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	must.Pass(t, os.WriteFile(path, []byte(text), 0o644))
 }
 
 func toJSON(t *testing.T, v any) string {
 	t.Helper()
 	data, err := json.Marshal(v)
-	must(t, err)
+	must.Pass(t, err)
 	return string(data)
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 // A life is a broker that does all that Firn does with a bucket. Its steps
@@ -97,7 +98,7 @@ func (l *life) find() { l.firn(1, "", "find -t on-disk -t journaled -k ada") }
 
 func (l *life) readCold() {
 	l.Stop()
-	must(l.t, os.RemoveAll(l.DataDir))
+	must.Pass(l.t, os.RemoveAll(l.DataDir))
 	l.Start()
 	l.holds("on-disk", "grace:2\nada:3\n")
 }
@@ -134,11 +135,11 @@ func (l *life) stop() {
 
 // restore also recovers a journal, which is all that has the last record.
 func (l *life) restore() {
-	must(l.t, os.RemoveAll(l.DataDir))
+	must.Pass(l.t, os.RemoveAll(l.DataDir))
 	l.Start()
 	l.firn(0, "alan:4\n", "produce journaled -K :")
 	l.Kill()
-	must(l.t, os.RemoveAll(l.DataDir))
+	must.Pass(l.t, os.RemoveAll(l.DataDir))
 	l.Flags = []string{"--take-over"}
 	l.Start()
 	l.holds("on-disk", "grace:2\nada:null\n")

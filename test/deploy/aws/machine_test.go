@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -34,10 +35,10 @@ func newMachine(t *testing.T) *machine {
 	}
 	m := &machine{t, t.TempDir()}
 	for _, dir := range []string{"stand-ins", "usr/bin", "etc/firn", "run", "dev/disk/by-id"} {
-		must(t, os.MkdirAll(m.path(dir), 0o755))
+		must.Pass(t, os.MkdirAll(m.path(dir), 0o755))
 	}
 	for _, command := range []string{"aws", "chown", "id", "journalctl", "mount", "mountpoint", "resize2fs", "sleep", "systemctl", "useradd"} {
-		must(t, os.Symlink(inRepo(t, "test/deploy/aws/testdata/stand-in.sh"), m.path("stand-ins/"+command)))
+		must.Pass(t, os.Symlink(inRepo(t, "test/deploy/aws/testdata/stand-in.sh"), m.path("stand-ins/"+command)))
 	}
 	return m
 }
@@ -58,7 +59,7 @@ func (m *machine) secret(arn, text string) {
 func (m *machine) attach(id string) string {
 	device := m.path("dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_" + strings.ReplaceAll(id, "-", ""))
 	write(m.t, device, strings.Repeat("noise ", 1<<12)) // an encrypted volume is not zeros
-	must(m.t, os.Truncate(device, volumeBytes))
+	must.Pass(m.t, os.Truncate(device, volumeBytes))
 	return device
 }
 
@@ -81,7 +82,7 @@ func (m *machine) do(env []string, command ...string) string {
 }
 
 // calls returns the lines of the stand-ins that were called.
-func (m *machine) calls() string { return read(m.t, m.path("calls")) }
+func (m *machine) calls() string { return must.Read(m.t, m.path("calls")) }
 
 func checksum(text string) string {
 	sum := sha256.Sum256([]byte(text))

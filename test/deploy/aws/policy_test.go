@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -120,7 +121,7 @@ func expectConfined(t *testing.T, minio *peers.S3Server, o firnproc.Options) {
 		key := awssdk.String(prefix + "catalog")
 		put := &s3.PutObjectInput{Bucket: &bucket, Key: key}
 		_, err := minio.Client.PutObject(ctx, put)
-		must(t, err)
+		must.Pass(t, err)
 		for request, err := range map[string]error{
 			"get":           second(user.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &bucket, Key: key})),
 			"put":           second(user.PutObject(ctx, put)),

@@ -9,13 +9,14 @@ import (
 	"net/url"
 	"testing"
 
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
 // inFrontOf returns an endpoint that passes on to a store the requests that admit lets through.
 func inFrontOf(t *testing.T, store *peers.S3Server, admit func(w http.ResponseWriter, r *http.Request, body []byte) bool) string {
 	target, err := url.Parse(store.Endpoint)
-	must(t, err)
+	must.Pass(t, err)
 	transport := &http.Transport{}
 	proxy := httputil.NewSingleHostReverseProxy(target) // it keeps the host that was signed
 	proxy.Transport = transport

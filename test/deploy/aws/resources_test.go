@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 // These read back from moto what the module has made.
@@ -90,7 +92,7 @@ func (d *deployment) rules(group, direction string) (rules []string) {
 func (d *deployment) checkNetwork(t *testing.T) {
 	const in, out = "ipPermissions", "ipPermissionsEgress"
 	etcd, err := url.Parse(d.etcd.URL)
-	must(t, err)
+	must.Pass(t, err)
 	toEtcd := []string{"443 events-secrets", "443 s3", "9092 events-brokers", etcd.Port() + " etcd"}
 	slices.Sort(toEtcd)
 
@@ -119,7 +121,7 @@ func (d *deployment) grants(role string) (grants []string) {
 	}
 	for _, document := range documents {
 		document, err := url.PathUnescape(document)
-		must(d.t, err)
+		must.Pass(d.t, err)
 		for _, s := range fromJSON[policy](d.t, document).Statement {
 			for _, resource := range s.Resource {
 				grants = append(grants, strings.Join(s.Action, ",")+" "+resource)

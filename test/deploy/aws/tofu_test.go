@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -45,7 +46,7 @@ func newWorkspace(t *testing.T, moto *peers.S3Server) *workspace {
 	peers.Tool(t, "tofu")
 	w := &workspace{t: t, dir: t.TempDir()}
 	w.write("provider.tf", fmt.Sprintf(providerBlock, moto.Endpoint))
-	must(t, os.Symlink(inRepo(t, "deploy"), filepath.Join(w.dir, "deploy")))
+	must.Pass(t, os.Symlink(inRepo(t, "deploy"), filepath.Join(w.dir, "deploy")))
 	w.env = append(moto.Env(), "HOME="+w.dir, "AWS_ENDPOINT_URL="+moto.Endpoint, "CHECKPOINT_DISABLE=1", "TF_INPUT=0", "GOGC=400")
 	w.env = append(w.env, startProvider(t, w.env))
 	return w
@@ -62,17 +63,17 @@ func startProvider(t *testing.T, env []string) string {
 		t.Fatalf("%s matches %v: %v", pattern, found, err)
 	}
 	socketDir, err := os.MkdirTemp("", "firn-") // t.TempDir may be too long for a socket
-	must(t, err)
+	must.Pass(t, err)
 	cmd := peers.Command(t, found[0], "-debug")
 	cmd.Env = slices.Concat(env, []string{"TMPDIR=" + socketDir, "TF_LOG_SDK=off", "TF_LOG_PROVIDER_AWS=off"})
 	// As in its own tests against canned answers, it then polls without sleeping for as long as AWS would take.
 	cmd.Env = append(cmd.Env, "VCR_MODE=REPLAY_ONLY", "VCR_PATH="+socketDir)
 	stdout, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	must.Pass(t, err)
+	must.Pass(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Wait() // the end of the test kills it
-		must(t, os.RemoveAll(socketDir))
+		must.Pass(t, os.RemoveAll(socketDir))
 	})
 	for lines := bufio.NewScanner(stdout); lines.Scan(); {
 		if _, value, ok := strings.Cut(lines.Text(), variable); ok {
@@ -126,7 +127,7 @@ func (w *workspace) tofu(args ...string) ([]byte, error) {
 func (w *workspace) try(args ...string) (o outcome) {
 	w.t.Helper()
 	_, err := w.tofu("get", "-no-color")
-	must(w.t, err)
+	must.Pass(w.t, err)
 	out, err := w.tofu(append(args, "-json", "-parallelism=100")...)
 	for line := range bytes.Lines(out) {
 		switch m := fromJSON[message](w.t, string(line)); {
@@ -138,7 +139,7 @@ func (w *workspace) try(args ...string) (o outcome) {
 		}
 	}
 	if len(o.errors) == 0 {
-		must(w.t, err)
+		must.Pass(w.t, err)
 	}
 	return o
 }
@@ -182,4 +183,4 @@ func (w *workspace) remembered(kind string) (all []object) {
 	return all
 }
 
-func (w *workspace) state() string { return read(w.t, filepath.Join(w.dir, "terraform.tfstate")) }
+func (w *workspace) state() string { return must.Read(w.t, filepath.Join(w.dir, "terraform.tfstate")) }

@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -28,9 +29,9 @@ func (d *deployment) userData(b broker) string {
 	d.t.Helper()
 	packed := d.account.ec2("DescribeInstanceAttribute", "InstanceId", b.Instance, "Attribute", "userData").text("value")
 	r, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(packed)))
-	must(d.t, err)
+	must.Pass(d.t, err)
 	text, err := io.ReadAll(r)
-	must(d.t, err)
+	must.Pass(d.t, err)
 	// The variables' limits let users add 10,500 characters, and EC2 takes 16 KiB.
 	if size := base64.StdEncoding.DecodedLen(len(packed)); size > 7<<10 {
 		d.t.Errorf("the user data has %d bytes, which leaves too little room", size)
@@ -49,21 +50,21 @@ func (d *deployment) boot(b broker) *machine {
 	}](t, text)
 	for _, f := range config.Files {
 		mode, err := strconv.ParseUint(f.Permissions, 8, 32)
-		must(t, err)
+		must.Pass(t, err)
 		write(t, m.path(f.Path), f.Content)
-		must(t, os.Chmod(m.path(f.Path), fs.FileMode(mode)))
+		must.Pass(t, os.Chmod(m.path(f.Path), fs.FileMode(mode)))
 	}
 	for _, command := range config.Runcmd {
 		m.do(nil, command...)
 	}
 	expectIn(t, m.calls(), "systemctl enable --now --no-block firn-boot.service")
-	expect(t, "the unit", read(t, m.path("etc/systemd/system/firn.service")), read(t, inRepo(t, "deploy/systemd/firn.service")))
+	expect(t, "the unit", must.Read(t, m.path("etc/systemd/system/firn.service")), must.Read(t, inRepo(t, "deploy/systemd/firn.service")))
 
 	m.attach(b.Volume)
 	m.secret(passwordSecret, password)
-	m.secret(tlsSecret, read(t, d.authority.IssueFor(b.Host).Keystore))
-	m.secret(etcdSecret, read(t, d.authority.Issue("firn").Keystore))
-	must(t, os.Symlink(firnproc.Binary(t), m.path("aws/firn")))
+	m.secret(tlsSecret, must.Read(t, d.authority.IssueFor(b.Host).Keystore))
+	m.secret(etcdSecret, must.Read(t, d.authority.Issue("firn").Keystore))
+	must.Pass(t, os.Symlink(firnproc.Binary(t), m.path("aws/firn")))
 	command, env := m.unit("firn-boot.service")
 	m.do(env, command...)
 	expectIn(t, m.calls(), started)
@@ -78,9 +79,9 @@ func (m *machine) rooted(text string) string {
 // unit returns the command and the variables of a unit, with its drop-in.
 func (m *machine) unit(name string) (command, env []string) {
 	file := "etc/systemd/system/" + name
-	text := read(m.t, m.path(file))
+	text := must.Read(m.t, m.path(file))
 	if m.has(file + ".d") {
-		text += read(m.t, m.path(file+".d/aws.conf"))
+		text += must.Read(m.t, m.path(file+".d/aws.conf"))
 	}
 	for line := range strings.Lines(text) {
 		switch key, value, _ := strings.Cut(strings.TrimSpace(line), "="); key {
@@ -102,9 +103,9 @@ func (d *deployment) serve(b broker, store []string) (*firnproc.Broker, *machine
 	t, m := d.t, d.boot(b)
 	properties := m.path("etc/firn/firn.properties")
 	for _, line := range []string{"\nlisteners=SASL_SSL://:9092\n", "\nadvertised.listeners=SASL_SSL://" + b.Host + ":9092\n", "admin.address=:9192\n"} {
-		expectIn(t, read(t, properties), line)
+		expectIn(t, must.Read(t, properties), line)
 	}
-	write(t, properties, m.rooted(read(t, properties)))
+	write(t, properties, m.rooted(must.Read(t, properties)))
 
 	o := firnproc.Options{TLS: d.authority.Client(nil), User: "admin", Password: password}
 	o.TLS.ServerName = b.Host
@@ -115,13 +116,13 @@ func (d *deployment) serve(b broker, store []string) (*firnproc.Broker, *machine
 	cmd.Env = firnproc.Environ(append(append(env, store...),
 		"FIRN_LISTEN="+handle.Addr, "FIRN_ADVERTISE="+handle.Addr, "FIRN_ADMIN="+handle.Admin)...)
 	log, err := os.Create(m.path("log"))
-	must(t, err)
+	must.Pass(t, err)
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
-	must(t, cmd.Start())
+	must.Pass(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // the end of the test kills it
 	firnproc.Eventually(t, func() error {
-		if text := read(t, log.Name()); strings.Contains("\n"+text, "\nfirn: ") {
+		if text := must.Read(t, log.Name()); strings.Contains("\n"+text, "\nfirn: ") {
 			t.Fatal(text)
 		}
 		_, err := handle.Status()
@@ -135,7 +136,7 @@ func (d *deployment) serve(b broker, store []string) (*firnproc.Broker, *machine
 func storeFor(t *testing.T, bucket string) []string {
 	const header = "X-Amz-Server-Side-Encryption"
 	store := peers.FakeS3(t)
-	must(t, second(store.Client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: &bucket})))
+	must.Pass(t, second(store.Client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: &bucket})))
 	return append(store.Env(), "FIRN_S3_ENDPOINT="+inFrontOf(t, store, func(w http.ResponseWriter, r *http.Request, _ []byte) bool {
 		w.Header().Set(header, r.Header.Get(header))
 		return true
@@ -154,9 +155,9 @@ func (d *deployment) checkSingle(t *testing.T) {
 	expect(t, "a take-over", m.has("run/firn-take-over.env"), false)
 
 	topic, err := createTopic(admin, t, "orders")
-	must(t, err)
+	must.Pass(t, err)
 	expect(t, "the replication factor", topic.ReplicationFactor, 3)
-	must(t, admin.Client().ProduceSync(t.Context(), &kgo.Record{Topic: "orders"}).FirstErr())
+	must.Pass(t, admin.Client().ProduceSync(t.Context(), &kgo.Record{Topic: "orders"}).FirstErr())
 
 	stranger := *admin
 	stranger.User = ""
@@ -167,7 +168,7 @@ func (d *deployment) checkSingle(t *testing.T) {
 
 	ada := kadm.UpsertSCRAM{User: "ada", Mechanism: kadm.ScramSha256, Iterations: 4096, Password: password}
 	made, err := kadm.NewClient(admin.Client()).AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{ada})
-	must(t, errors.Join(err, made.Error()))
+	must.Pass(t, errors.Join(err, made.Error()))
 	stranger.User = "ada"
 	if _, err := createTopic(&stranger, t, "adas"); !errors.Is(err, kerr.TopicAuthorizationFailed) {
 		t.Errorf("a user without ACLs got %v", err)
@@ -205,9 +206,9 @@ func (d *deployment) checkOddText(t *testing.T) {
 
 func setting(t *testing.T, b *firnproc.Broker, name string) string {
 	status, err := b.Status()
-	must(t, err)
+	must.Pass(t, err)
 	described, err := kadm.NewClient(b.Client()).DescribeBrokerConfigs(t.Context(), status.Node)
-	must(t, err)
+	must.Pass(t, err)
 	for _, c := range described[0].Configs {
 		if c.Key == name {
 			return c.MaybeValue()

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -29,7 +30,7 @@ type command func(t *testing.T, args ...string) *exec.Cmd
 func newClients(t *testing.T) []client {
 	// Reading the directories keeps go test from answering out of its cache
 	// once a driver has changed.
-	must(t, filepath.WalkDir("drivers", func(_ string, _ fs.DirEntry, err error) error { return err }))
+	must.Pass(t, filepath.WalkDir("drivers", func(_ string, _ fs.DirEntry, err error) error { return err }))
 
 	classes, binary := &build{dir: t.TempDir()}, &build{dir: t.TempDir()}
 	return []client{
@@ -97,12 +98,5 @@ func (b *build) once(t *testing.T, compiler *exec.Cmd) {
 	b.started.Do(func() { b.output, b.err = compiler.CombinedOutput() })
 	if b.err != nil {
 		t.Fatalf("compile the driver: %v\n%s", b.err, b.output)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 // maxLogLines is how much of a driver's log a failed test prints.
@@ -42,7 +43,7 @@ func (p *player) start(role, stdin, command string, args ...string) *driver {
 	d := &driver{p: p, id: p.name + "." + role, exited: make(chan struct{})}
 	d.cmd = p.command(p.t, append([]string{p.addr, d.id, command, p.topic()}, args...)...)
 	d.cmd.Stdin, d.cmd.Stdout, d.cmd.Stderr = strings.NewReader(stdin), &d.stdout, &d.stderr
-	must(p.t, d.cmd.Start())
+	must.Pass(p.t, d.cmd.Start())
 	go func() {
 		defer close(d.exited)
 		_ = d.cmd.Wait() // the status is in ProcessState
@@ -82,7 +83,7 @@ func (d *driver) wait() {
 // stop has the driver close its client.
 func (d *driver) stop() {
 	d.p.t.Helper()
-	must(d.p.t, d.cmd.Process.Signal(syscall.SIGTERM))
+	must.Pass(d.p.t, d.cmd.Process.Signal(syscall.SIGTERM))
 	d.wait()
 }
 
@@ -99,7 +100,7 @@ func (d *driver) messages() (printed []message) {
 			d.p.t.Fatalf("%s printed %.200q", d.id, line)
 		}
 		_, err := fmt.Sscan(fields[1]+" "+fields[2], &m.partition, &m.offset)
-		must(d.p.t, err)
+		must.Pass(d.p.t, err)
 		m.key, m.value = fields[3], fields[4]
 		printed = append(printed, m)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/storage/tiering"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 const (
@@ -105,7 +106,7 @@ func (p *player) makeGapLog() gapLog {
 	batches = p.download(after)
 
 	// The log must be what the scenario takes it for.
-	must(p.t, difference(p.decode(batches), log.survivors))
+	must.Pass(p.t, difference(p.decode(batches), log.survivors))
 	if after.Start != 0 || after.End != log.end {
 		p.t.Fatalf("the bucket has offsets %d to %d, want 0 to %d", after.Start, after.End, log.end)
 	}
@@ -160,6 +161,6 @@ func (p *player) produceBatch(batch []byte) {
 	req.Acks, req.TimeoutMillis = -1, int32(firnproc.Patience.Milliseconds())
 	req.Topics = []kmsg.ProduceRequestTopic{{Topic: p.topic(), Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batch}}}}
 	resp, err := req.RequestWith(p.t.Context(), p.kafka)
-	must(p.t, err)
-	must(p.t, kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode))
+	must.Pass(p.t, err)
+	must.Pass(p.t, kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode))
 }

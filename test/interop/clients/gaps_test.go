@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/firnlog/firn/internal/testkit/must"
+
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -41,14 +43,14 @@ func readThroughGaps(p *player) {
 
 	next := message{offset: log.end, key: "next", value: "record"}
 	sent := &kgo.Record{Topic: p.topic(), Key: []byte(next.key), Value: []byte(next.value)}
-	must(p.t, p.kafka.ProduceSync(p.t.Context(), sent).FirstErr())
+	must.Pass(p.t, p.kafka.ProduceSync(p.t.Context(), sent).FirstErr())
 	log.survivors, log.end = append(log.survivors, next), log.end+1
 	for _, r := range readers {
 		r.reaches(log)
 	}
 	for _, r := range readers {
 		r.stop()
-		must(p.t, difference(r.messages(), r.share(log)))
+		must.Pass(p.t, difference(r.messages(), r.share(log)))
 	}
 }
 

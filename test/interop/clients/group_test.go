@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/firnlog/firn/internal/testkit/must"
+
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -96,7 +98,7 @@ func (g *group) produce() (wave []message) {
 			records = append(records, &kgo.Record{Topic: g.topic(), Partition: partition, Key: []byte(m.key), Value: []byte(m.value)})
 		}
 	}
-	must(g.t, g.kafka.ProduceSync(g.t.Context(), records...).FirstErr())
+	must.Pass(g.t, g.kafka.ProduceSync(g.t.Context(), records...).FirstErr())
 	g.sent, g.end = inOrder(append(g.sent, wave...)), g.end+waveRecords
 	return wave
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/firnlog/firn/internal/record"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 var codecs = []record.Codec{record.None, record.Gzip, record.Snappy, record.LZ4, record.Zstd}
@@ -52,7 +53,7 @@ func produceInEveryCodec(p *player) {
 func (p *player) decode(batches []record.Batch) (messages []message) {
 	p.t.Helper()
 	for _, b := range batches {
-		must(p.t, b.Each(func(r record.Record) bool {
+		must.Pass(p.t, b.Each(func(r record.Record) bool {
 			messages = append(messages, message{offset: r.Offset, key: string(r.Key), value: string(r.Value)})
 			return true
 		}))

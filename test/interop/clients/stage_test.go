@@ -16,6 +16,7 @@ import (
 	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/storage/tiering"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -112,7 +113,7 @@ func (p *player) inspect() (stored []storedPartition) {
 		Partitions []struct{ Manifest tiering.Manifest }
 	}
 	printed := p.firn("inspect", p.topic(), "--bucket", p.broker.Bucket, "--s3-endpoint", p.minio.Endpoint, "--json")
-	must(p.t, json.Unmarshal([]byte(printed), &found))
+	must.Pass(p.t, json.Unmarshal([]byte(printed), &found))
 	for i, partition := range found.Partitions {
 		stored = append(stored, storedPartition{partition.Manifest, fmt.Sprint(found.Prefix, i, "/")})
 	}
@@ -126,15 +127,15 @@ func (p *player) download(stored storedPartition) (batches []record.Batch) {
 		object, err := p.minio.Client.GetObject(p.t.Context(), &s3.GetObjectInput{
 			Bucket: aws.String(strings.TrimPrefix(p.broker.Bucket, "s3://")), Key: aws.String(stored.prefix + segment.Name),
 		})
-		must(p.t, err)
+		must.Pass(p.t, err)
 		data, err := io.ReadAll(object.Body)
 		object.Body.Close()
-		must(p.t, err)
+		must.Pass(p.t, err)
 		for data = data[:segment.Bytes]; len(data) > 0; {
 			var b record.Batch
 			b, data, err = record.Cut(data)
-			must(p.t, err)
-			must(p.t, b.Verify())
+			must.Pass(p.t, err)
+			must.Pass(p.t, b.Verify())
 			batches = append(batches, b)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/firnlog/firn/internal/testkit/must"
+
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -33,7 +35,7 @@ type fetch struct {
 // startTap returns a tap that ends after the clients that are started later.
 func startTap(t *testing.T, broker string) *tap {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	must.Pass(t, err)
 	tp := &tap{t: t, listener: listener, fetches: map[string][]fetch{}}
 	var relays sync.WaitGroup
 	relays.Go(func() {

@@ -4,13 +4,15 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/firnlog/firn/internal/testkit/must"
+
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // filled returns a new topic with one record.
 func (s *stage) filled(t *testing.T, topic string) string {
 	r := &kgo.Record{Topic: s.createTopic(t, topic), Value: []byte("first")}
-	must(t, s.saslTLS.as("admin", adminPassword, scram256).franzGo(t).ProduceSync(t.Context(), r).FirstErr())
+	must.Pass(t, s.saslTLS.as("admin", adminPassword, scram256).franzGo(t).ProduceSync(t.Context(), r).FirstErr())
 	return topic
 }
 

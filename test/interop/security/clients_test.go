@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -133,7 +134,7 @@ func firn(name string, flags func(route, *testing.T) []string) client {
 func run(t *testing.T, cmd *exec.Cmd, lines []string) firnproc.Result {
 	var stdout, stderr strings.Builder
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(strings.Join(lines, "\n")+"\n"), &stdout, &stderr
-	must(t, cmd.Start())
+	must.Pass(t, cmd.Start())
 	hung := time.AfterFunc(firnproc.Patience, func() { _ = cmd.Process.Kill() })
 	_ = cmd.Wait() // the status is in ProcessState
 	if !hung.Stop() {

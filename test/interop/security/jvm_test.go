@@ -14,6 +14,7 @@ import (
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
 	"github.com/firnlog/firn/internal/testkit/kafkaproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 const (
@@ -33,17 +34,17 @@ type jvm struct {
 // startJVM does not wait, so the source is compiled while the broker starts.
 func startJVM(t *testing.T) *jvm {
 	_, err := os.Stat(shellSource) // which tells go test's cache of it
-	must(t, err)
+	must.Pass(t, err)
 	j := &jvm{cmd: kafkaproc.Tool(t, shellSource), logPath: filepath.Join(t.TempDir(), "java.log")}
 	log, err := os.Create(j.logPath)
-	must(t, err)
+	must.Pass(t, err)
 	defer log.Close()
 	j.in, err = j.cmd.StdinPipe()
-	must(t, err)
+	must.Pass(t, err)
 	out, err := j.cmd.StdoutPipe()
-	must(t, err)
+	must.Pass(t, err)
 	j.out, j.cmd.Stderr = bufio.NewScanner(out), log
-	must(t, j.cmd.Start())
+	must.Pass(t, j.cmd.Start())
 	t.Cleanup(func() { _ = j.cmd.Wait() }) // it is killed
 	return j
 }
@@ -70,6 +71,6 @@ func (j *jvm) run(t *testing.T, words ...string) (r firnproc.Result) {
 
 func (j *jvm) log(t *testing.T) string {
 	text, err := os.ReadFile(j.logPath)
-	must(t, err)
+	must.Pass(t, err)
 	return string(text)
 }

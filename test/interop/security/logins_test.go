@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/firnlog/firn/internal/testkit/must"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -43,7 +45,7 @@ func (s *stage) aWrongPasswordIsReported(t *testing.T) {
 func (s *stage) holds(t *testing.T, topic string, records int64) {
 	t.Helper()
 	ends, err := s.admin.ListEndOffsets(t.Context(), topic)
-	must(t, err)
+	must.Pass(t, err)
 	if end, ok := ends.Lookup(topic, 0); !ok || end.Offset != records {
 		t.Errorf("%s ends at %+v, want %d", topic, end, records)
 	}
@@ -53,11 +55,11 @@ func (s *stage) eachListenerAdvertisesItself(t *testing.T) {
 	for _, r := range append(s.routes(), s.brief.as("alice", alicePassword, scram256)) {
 		seed := r.franzGo(t).SeedBrokers()[0]
 		metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(t.Context(), seed)
-		must(t, err)
+		must.Pass(t, err)
 		found, err := (&kmsg.FindCoordinatorRequest{CoordinatorKeys: []string{"app.any"}}).RequestWith(t.Context(), seed)
-		must(t, err)
+		must.Pass(t, err)
 		cluster, err := kmsg.NewPtrDescribeClusterRequest().RequestWith(t.Context(), seed)
-		must(t, err)
+		must.Pass(t, err)
 
 		var told []string
 		tell := func(host string, port int32) { told = append(told, net.JoinHostPort(host, strconv.Itoa(int(port)))) }

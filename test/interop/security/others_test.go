@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -57,8 +58,8 @@ func firstLine(t *testing.T, cmd *exec.Cmd) string {
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	stdout, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	must.Pass(t, err)
+	must.Pass(t, cmd.Start())
 	kill := func() { _ = cmd.Process.Kill() }
 	defer time.AfterFunc(firnproc.Patience, kill).Stop()
 	line, err := bufio.NewReader(stdout).ReadString('\n')

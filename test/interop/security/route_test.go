@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/firnlog/firn/internal/testkit/certs"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 const (
@@ -99,7 +100,7 @@ func (r route) franzGo(t *testing.T, options ...kgo.Opt) *kgo.Client {
 		all = append(all, kgo.SASL(r.sasl()))
 	}
 	client, err := kgo.NewClient(append(all, options...)...)
-	must(t, err)
+	must.Pass(t, err)
 	t.Cleanup(client.Close)
 	return client
 }
@@ -116,6 +117,6 @@ func (r route) sasl() sasl.Mechanism {
 
 func save(t *testing.T, lines []string) string {
 	path := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
+	must.Pass(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
 	return path
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 // renewals is how often each client must log in again on a connection that it has.
@@ -64,7 +65,7 @@ func (s *stage) franzGoLogsInAgain(t *testing.T) {
 	for ; min(sending.renewals(), reading.renewals()) < renewals; sent++ {
 		producer.Produce(ctx, kgo.StringRecord(strconv.Itoa(sent)), nil) // it is read back below
 		fetches := consumer.PollFetches(ctx)
-		must(t, fetches.Err())
+		must.Pass(t, fetches.Err())
 		fetches.EachRecord(func(r *kgo.Record) { read = append(read, string(r.Value)) })
 	}
 	expect(t, read, numbers(sent)...)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/firnlog/firn/internal/testkit/certs"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 const (
@@ -133,7 +134,7 @@ func (s *stage) addUser(t *testing.T, name, password, mechanism string) {
 func (s *stage) createTopic(t *testing.T, name string) string {
 	t.Helper()
 	_, err := s.admin.CreateTopic(t.Context(), 1, 1, nil, name)
-	must(t, err)
+	must.Pass(t, err)
 	return name
 }
 
@@ -162,12 +163,5 @@ func expect(t *testing.T, got []string, want ...string) {
 	t.Helper()
 	if !slices.Equal(got, want) {
 		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

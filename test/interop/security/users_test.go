@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 func (s *stage) usersAreManaged(t *testing.T) {
@@ -19,7 +20,7 @@ func (s *stage) usersAreManaged(t *testing.T) {
 	s.tool(t, "kafka-configs --alter"+bob+" --add-config SCRAM-SHA-512=[iterations=8192,password="+first+"]")
 	expect(t, s.tool(t, "kafka-configs --describe"+bob), "SCRAM credential configs for user-principal 'bob' are SCRAM-SHA-512=iterations=8192")
 	succeeds(t, logsIn(s.saslPlain, first))
-	must(t, s.saslTLS.as("bob", first, plainText).franzGo(t).Ping(t.Context()))
+	must.Pass(t, s.saslTLS.as("bob", first, plainText).franzGo(t).Ping(t.Context()))
 
 	s.addUser(t, "bob", second, scram256)
 	s.tool(t, "kafka-configs --alter"+bob+" --delete-config SCRAM-SHA-512")
