@@ -147,14 +147,17 @@ func commonPrefix(a, b string) string {
 // keyError is the failure of one key, reported inside a 200.
 type keyError struct {
 	name   string
-	answer *s3Error
+	answer error
 }
+
+var errUnconfirmed = errors.New("the store's answer does not say whether it is deleted")
 
 func (e *keyError) Error() string { return e.name + ": " + e.answer.Error() }
 func (e *keyError) Unwrap() error { return e.answer }
 
-// deleteObjects asks again for keys that failed in passing. It returns the
-// names that may be left, and the first error.
+// deleteObjects asks again for keys that failed in passing, and for those that the
+// answer leaves out: without Quiet, a store names each one, even if it did not
+// exist. It returns the names that may be left, and the first error.
 func (b *s3Bucket) deleteObjects(ctx context.Context, ids []types.ObjectIdentifier) (left map[string]bool, first error) {
 	left = map[string]bool{}
 	for len(ids) > 0 {
@@ -169,22 +172,29 @@ func (b *s3Bucket) deleteObjects(ctx context.Context, ids []types.ObjectIdentifi
 			if len(out.Deleted)+len(out.Errors) == 0 {
 				return errNotS3
 			}
-			if slices.ContainsFunc(out.Deleted, func(d types.DeletedObject) bool { return aws.ToBool(d.DeleteMarker) }) {
-				b.versioned.Store(true)
-			}
-			again := map[string]bool{}
-			for _, e := range out.Errors {
-				failure := &keyError{aws.ToString(e.Key), &s3Error{code: aws.ToString(e.Code), message: aws.ToString(e.Message)}}
-				switch {
-				case failure.answer.code == "NoSuchKey", failure.answer.code == "NoSuchVersion":
-				case failure.answer.passing():
-					again[failure.name], err = true, failure
-				default:
-					left[failure.name], first = true, cmp.Or(first, error(failure))
+			settled := map[string]bool{}
+			for _, d := range out.Deleted {
+				if settled[aws.ToString(d.Key)] = true; aws.ToBool(d.DeleteMarker) {
+					b.versioned.Store(true)
 				}
 			}
-			pending = slices.DeleteFunc(slices.Clone(pending), func(id types.ObjectIdentifier) bool { return !again[*id.Key] })
-			return err
+			again := map[string]error{}
+			for _, e := range out.Errors {
+				name, answer := aws.ToString(e.Key), &s3Error{code: aws.ToString(e.Code), message: aws.ToString(e.Message)}
+				switch settled[name] = true; {
+				case answer.code == "NoSuchKey", answer.code == "NoSuchVersion":
+				case answer.passing():
+					again[name] = answer
+				default:
+					left[name], first = true, cmp.Or(first, error(&keyError{name, answer}))
+				}
+			}
+			pending = slices.DeleteFunc(slices.Clone(pending), func(id types.ObjectIdentifier) bool { return settled[*id.Key] && again[*id.Key] == nil })
+			if len(pending) == 0 {
+				return nil
+			}
+			name := *pending[0].Key
+			return &keyError{name, cmp.Or(again[name], errUnconfirmed)}
 		})
 		for _, id := range pending {
 			left[*id.Key] = true

@@ -15,10 +15,23 @@ import (
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 )
 
-// failKey answers a DeleteObjects with a 200 in which one key has failed.
-func failKey(key, code string) s3proxy.Fault {
-	body := fmt.Sprintf("<DeleteResult><Error><Key>%s</Key><Code>%s</Code></Error></DeleteResult>", key, code)
+// failKey answers a DeleteObjects with a 200 in which one key has failed, and others are deleted.
+func failKey(key, code string, deleted ...string) s3proxy.Fault {
+	body := fmt.Sprintf("<DeleteResult>%s<Error><Key>%s</Key><Code>%s</Code></Error></DeleteResult>", deletedEntries(deleted), key, code)
 	return s3proxy.Fault{Status: http.StatusOK, Body: body}
+}
+
+// confirmOnly answers a DeleteObjects with a 200 that says nothing of any other key.
+func confirmOnly(deleted ...string) s3proxy.Fault {
+	return s3proxy.Fault{Status: http.StatusOK, Body: "<DeleteResult>" + deletedEntries(deleted) + "</DeleteResult>"}
+}
+
+func deletedEntries(keys []string) string {
+	var entries strings.Builder
+	for _, key := range keys {
+		fmt.Fprintf(&entries, "<Deleted><Key>%s</Key></Deleted>", key)
+	}
+	return entries.String()
 }
 
 func numbered(n int) []string {
@@ -62,9 +75,21 @@ func TestMoreThanAThousandKeysAreListedInPagesAndDeletedInBatches(t *testing.T) 
 func TestAKeyThatFailsInPassingInsideA200IsTriedAgainAlone(t *testing.T) {
 	b, proxy := proxiedFake(t)
 	putAll(t, b, []string{"a", "b"})
-	proxy.Intercept(inTurn(failKey("b", "InternalError")))
+	proxy.Intercept(inTurn(failKey("b", "InternalError", "a")))
 	succeeds(t, b.Delete(t.Context(), "a", "b"))
 	lists(t, b, "", "a") // the first request never reached the store
+}
+
+func TestAKeyThatAnAnswerLeavesOutIsNotTakenForDeleted(t *testing.T) {
+	t.Parallel()
+	b, proxy := proxiedFake(t)
+	putAll(t, b, []string{"a", "b"})
+	proxy.Intercept(everything(confirmOnly("a")))
+	failsSaying(t, b.Delete(t.Context(), "a", "b"), "b: the store's answer does not say")
+
+	proxy.Intercept(inTurn(confirmOnly("a")))
+	succeeds(t, b.Delete(t.Context(), "a", "b"))
+	lists(t, b, "", "a") // only b was asked for again
 }
 
 func TestAKeyThatIsDeniedInsideA200IsAnErrorAndShieldsNoOther(t *testing.T) {

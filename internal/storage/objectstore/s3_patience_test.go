@@ -144,7 +144,8 @@ func TestAStoreThatIsTooSlowForALargeDeleteIsSentSmallerOnes(t *testing.T) {
 		select {
 		case <-time.After(time.Duration(keys) * perKey):
 			deleted.Add(int32(keys))
-			return reply(http.StatusOK, strings.NewReader("<DeleteResult><Deleted><Key>k</Key></Deleted></DeleteResult>")), nil
+			answer := strings.NewReplacer("<Delete ", "<DeleteResult ", "</Delete>", "</DeleteResult>", "Object>", "Deleted>").Replace(string(body))
+			return reply(http.StatusOK, strings.NewReader(answer)), nil
 		case <-r.Context().Done():
 			return nil, r.Context().Err()
 		}
