@@ -53,8 +53,8 @@ type Config struct {
 type Guard struct {
 	config    Config
 	supers    map[string]bool
-	superuser []catalog.Credential
-	saltKey   []byte // until Attach
+	superuser *superuser // nil if it has no password
+	saltKey   []byte     // until Attach
 	// hashing keeps those who guess passwords from taking every processor.
 	hashing *semaphore.Weighted
 
@@ -77,12 +77,11 @@ func NewGuard(config Config, logger *slog.Logger) (*Guard, error) {
 		return g, nil
 	}
 	g.supers[userPrefix+config.Superuser] = true
+	g.superuser = &superuser{password: config.SuperuserPassword, derived: map[int8]catalog.Credential{}}
 	for _, h := range hashes {
-		c, err := h.derive(config.Superuser, config.SuperuserPassword, g.decoy(config.Superuser, h).Salt, minIterations)
-		if err != nil {
+		if _, err := g.superuser.credential(h, g.decoy(config.Superuser, h)); err != nil {
 			return nil, err
 		}
-		g.superuser = append(g.superuser, c)
 	}
 	return g, nil
 }
@@ -110,9 +109,6 @@ func (g *Guard) access() *catalog.Access {
 }
 
 func (g *Guard) credentialsOf(user string) []catalog.Credential {
-	if g.IsSuperuser(user) {
-		return g.superuser
-	}
 	if access := g.access(); access != nil {
 		return access.CredentialsOf(user)
 	}

@@ -120,6 +120,10 @@ func (g *Guard) decoy(user string, h scramHash) catalog.Credential {
 
 // credential returns a user's credential, or a decoy.
 func (g *Guard) credential(user string, h scramHash) catalog.Credential {
+	if g.IsSuperuser(user) {
+		c, _ := g.superuser.credential(h, g.decoy(user, h)) // the last one still works
+		return c
+	}
 	for _, c := range g.credentialsOf(user) {
 		if c.Mechanism == h.number {
 			return c

@@ -33,9 +33,10 @@ func scramLogin(t *testing.T, d *Door, edit func(final string) string) (principa
 	if err != nil {
 		t.Fatal(err)
 	}
-	nonce, _, _ := strings.Cut(string(challenge), ",")
-	final := edit("c=biws," + nonce)
-	salted, _ := pbkdf2.Key(sha256.New, "pw", []byte(salt), minIterations, sha256.Size)
+	fields := strings.Split(string(challenge), ",")
+	final := edit("c=biws," + fields[0])
+	told, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(fields[1], "s="))
+	salted, _ := pbkdf2.Key(sha256.New, "pw", told, minIterations, sha256.Size)
 	proof := h.mac(salted, "Client Key")
 	subtle.XORBytes(proof, proof, h.mac(h.sum(proof), "n=ada,r=mine,"+string(challenge)+","+final))
 	_, principal, err = step(t.Context(), []byte(final+",p="+base64.StdEncoding.EncodeToString(proof)))
@@ -66,21 +67,55 @@ func TestSCRAMTakesOnlyItsOwnNonceAndBinding(t *testing.T) {
 	}
 }
 
+// challengeOf returns the salt and the iterations that a user is told.
+func challengeOf(t *testing.T, d *Door, h scramHash, user string) string {
+	challenge, _, err := d.Begin(h.name)(t.Context(), []byte("n,,n="+user+",r=x"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.SplitN(string(challenge), ",", 2)[1]
+}
+
 func TestAnUnknownUserIsChallengedLikeAKnownOneByEveryBroker(t *testing.T) {
 	d, c := doorOf(t)
 	other, _ := doorOf(t)
 	other.guard.Attach(func() *catalog.Catalog { return c })
 	_ = c.EditAccess(func(a *catalog.Access) { a.Credentials[0].Iterations = 8192 })
-	challengeOf := func(d *Door, user string) string {
-		challenge, _, err := d.Begin(scram256)(t.Context(), []byte("n,,n="+user+",r=x"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		return strings.SplitN(string(challenge), ",", 2)[1]
-	}
-	known, unknown := challengeOf(d, "ada"), challengeOf(d, "nobody")
-	if unknown != challengeOf(other, "nobody") || unknown == challengeOf(d, "else") || len(unknown) != len(known) || !strings.HasSuffix(unknown, ",i=8192") {
+	h := hashes[0]
+	known, unknown := challengeOf(t, d, h, "ada"), challengeOf(t, d, h, "nobody")
+	if unknown != challengeOf(t, other, h, "nobody") || unknown == challengeOf(t, d, h, "else") || len(unknown) != len(known) || !strings.HasSuffix(unknown, ",i=8192") {
 		t.Errorf("a user gets %s, and nobody %s", known, unknown)
+	}
+}
+
+func TestTheSuperuserIsChallengedLikeAnUnknownUser(t *testing.T) {
+	d, c := doorOf(t)
+	g, _ := guardOf(t, Config{Superuser: "admin", SuperuserPassword: "pw"})
+	g.Attach(func() *catalog.Catalog { return c })
+	super, _ := g.Door(Protection{SASL: &SASL{Mechanisms: Mechanisms}}, quiet)
+	for _, iterations := range []int32{minIterations, 8192} {
+		_ = c.EditAccess(func(a *catalog.Access) { a.Credentials[0].Iterations = iterations })
+		for _, h := range hashes {
+			if got, want := challengeOf(t, super, h, "admin"), challengeOf(t, d, h, "admin"); got != want {
+				t.Errorf("by %s the superuser gets %s, and an unknown user of that name %s", h.name, got, want)
+			}
+		}
+		if !g.knows(t.Context(), "admin", "pw") || g.knows(t.Context(), "admin", "other") {
+			t.Errorf("with %d iterations, the superuser's password is not told from another", iterations)
+		}
+	}
+}
+
+func TestTheSuperuserLogsInThoughItsSaltChangesBetweenTheSteps(t *testing.T) {
+	g, c := guardOf(t, Config{Superuser: "ada", SuperuserPassword: "pw"})
+	d, _ := g.Door(Protection{SASL: &SASL{Mechanisms: Mechanisms}}, quiet)
+	principal, err := scramLogin(t, d, func(final string) string {
+		first, _ := hashes[0].derive("bob", "other", []byte(salt), 8192)
+		_ = c.EditAccess(func(a *catalog.Access) { a.Credentials = append(a.Credentials, first) })
+		return final
+	})
+	if principal != "User:ada" {
+		t.Errorf("%q, %v", principal, err)
 	}
 }
 
