@@ -10,6 +10,7 @@ import (
 
 	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/internal/credential"
+	"github.com/firnlog/firn/internal/kafkaconf"
 	"github.com/firnlog/firn/internal/setting"
 )
 
@@ -147,13 +148,7 @@ func (s scope) readClientAuth(c *auth.TLS, withSASL bool) error {
 
 func (s scope) readVersions(c *auth.TLS) error {
 	versions, name := s.list("ssl.enabled.protocols", "TLSv1.2", "TLSv1.3")
-	c.MinVersion, c.MaxVersion = tls.VersionTLS13, tls.VersionTLS12
-	if slices.Contains(versions, "TLSv1.2") {
-		c.MinVersion = tls.VersionTLS12
-	}
-	if slices.Contains(versions, "TLSv1.3") {
-		c.MaxVersion = tls.VersionTLS13
-	}
+	c.MinVersion, c.MaxVersion = kafkaconf.TLSVersions(versions)
 	if c.MinVersion > c.MaxVersion {
 		return fmt.Errorf("%s has neither TLSv1.2 nor TLSv1.3, and Firn speaks no other", name)
 	}
