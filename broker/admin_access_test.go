@@ -190,3 +190,43 @@ func TestAReceiptNamesWhoAskedAndNeedsEveryTopic(t *testing.T) {
 	w.broker = b.restartCold()
 	expectMention(t, w.get(adminapi.ErasurePath(id)).body, `"requested_by":"User:officer"`)
 }
+
+func TestTheLimitOfAListCountsOnlyReceiptsThatTheUserMaySee(t *testing.T) {
+	ca := certs.New(t)
+	b, _, bucket := startFaulty(t, secured(ca, withACLs)...)
+	admin := b.as("admin", adminPassword)
+	admin.create("t", 1)
+	admin.create("other", 1)
+	expectCode(t, admin.setUser("officer", "pw", 2), nil)
+	admin.allow("User:officer", auth.Describe, auth.Topic("t"))
+	root, officer := browser{b, ca.Client(nil), "admin", adminPassword}, browser{b, ca.Client(nil), "officer", "pw"}
+	var ids []string
+	for _, topic := range []string{"t", "t", "other", "t", "other", "other"} {
+		var receipt erasure.Receipt
+		p := root.call(http.MethodPost, adminapi.ErasuresPath, `{"topics":["`+topic+`"],"keys":["aw=="]}`)
+		expectEqual(t, p.body, json.Unmarshal([]byte(p.body), &receipt), nil)
+		eventually(t, "the erasure is done", func() bool {
+			return strings.Contains(root.get(adminapi.ErasurePath(receipt.ID)).body, receiptDone) &&
+				strings.Contains(root.get(adminapi.OverviewPath).body, `"pending_erasures":0`)
+		})
+		ids = append(ids, receipt.ID)
+	}
+	latest := func(w browser, limit int) (ids []string) {
+		var list adminapi.Erasures
+		expectEqual(t, "error", json.Unmarshal([]byte(w.get(fmt.Sprint(adminapi.ErasuresPath, "?limit=", limit)).body), &list), nil)
+		for _, receipt := range list.Erasures {
+			ids = append(ids, receipt.ID)
+		}
+		return ids
+	}
+	expectEqual(t, "the latest two", latest(officer, 2), []string{ids[3], ids[1]})
+	expectEqual(t, "the superuser's", latest(root, 2), []string{ids[5], ids[4]})
+
+	bucket.ResetRequests()
+	expectEqual(t, "all", latest(officer, 4), []string{ids[3], ids[1], ids[0]})
+	for _, r := range bucket.Requests() {
+		expectEqual(t, "a hidden receipt is read again", r.Key == erasure.Prefix+ids[5], false)
+	}
+	admin.allow("User:officer", auth.Describe, auth.Topic("other"))
+	expectEqual(t, "with another permission", latest(officer, 2), []string{ids[5], ids[4]})
+}

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/firnlog/firn/broker/internal/auth"
-	"github.com/firnlog/firn/internal/erasure"
 )
 
 var (
@@ -42,13 +41,13 @@ func (c caller) describes(topic string) bool {
 	return c.describesCluster() || c.guard.Allows(c.Caller, auth.Describe, auth.Topic(topic))
 }
 
-// sees reports whether the caller may describe the cluster, or else all of a receipt's topics.
-func (c caller) sees(receipt *erasure.Receipt) bool {
+// describesAll reports whether the caller may describe the cluster, or else all of some topics.
+func (c caller) describesAll(topics []string) bool {
 	if c.describesCluster() {
 		return true
 	}
-	for _, p := range receipt.Partitions {
-		if !c.guard.Allows(c.Caller, auth.Describe, auth.Topic(p.Topic)) {
+	for _, topic := range topics {
+		if !c.guard.Allows(c.Caller, auth.Describe, auth.Topic(topic)) {
 			return false
 		}
 	}

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"sync"
 
 	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/internal/adminapi"
@@ -19,6 +20,10 @@ type Backend struct {
 	groups    Groups
 	stall     Stall
 	internal  func(topic string) bool
+
+	// withheld has the topics of each receipt that a list has left out, by its id, so
+	// that a user who polls does not have everybody else's read each time.
+	withheld sync.Map
 }
 
 // A Stall says how a log holds up groups or transactions, if it does. The kinds are
@@ -30,7 +35,7 @@ type Stall func(*tiering.Log) (kind, why string)
 func NewBackend(store *tiering.Store, c *cluster.Cluster, compactor *compaction.Compactor, eraser *compaction.Eraser,
 	groups Groups, stall Stall, internal func(topic string) bool,
 ) *Backend {
-	b := &Backend{store, c, compactor, eraser, groups, stall, internal}
+	b := &Backend{store: store, cluster: c, compactor: compactor, eraser: eraser, groups: groups, stall: stall, internal: internal}
 	b.handleErasures()
 	compactMethod.Handle(c, func(ctx context.Context, q compacting) (adminapi.CompactEvent, error) {
 		return b.compactHere(ctx, q.Topic, q.Partition, nil), nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
@@ -54,7 +53,7 @@ func (b *Backend) receipt(_ http.ResponseWriter, r *http.Request) (any, error) {
 	ctx, cancel := context.WithTimeoutCause(r.Context(), bucketTime, errBucketTime)
 	defer cancel()
 	receipt, err := b.eraser.Receipt(ctx, id)
-	if err == nil && !callerOf(r).sees(receipt) {
+	if err == nil && !callerOf(r).describesAll(topicsOf(receipt)) {
 		return nil, fmt.Errorf("%w: a receipt needs DESCRIBE on each of its topics, or on the cluster", auth.ErrDenied)
 	}
 	if err == nil {
@@ -70,7 +69,7 @@ func (b *Backend) receipts(_ http.ResponseWriter, r *http.Request) (any, error) 
 	return adminapi.Erasures{Erasures: receipts}, err
 }
 
-// visibleReceipts returns those of the latest receipts that the caller may see.
+// visibleReceipts returns the latest of the receipts that the caller may see.
 func (b *Backend) visibleReceipts(r *http.Request) (_ []*erasure.Receipt, err error) {
 	limit := adminapi.DefaultErasures
 	if query := r.URL.Query(); query.Has("limit") {
@@ -78,15 +77,42 @@ func (b *Backend) visibleReceipts(r *http.Request) (_ []*erasure.Receipt, err er
 			return nil, errLimit
 		}
 	}
-	if c := callerOf(r); !c.describesCluster() && !c.guard.AllowsSomeTopic(c.Caller, auth.Describe) {
+	c := callerOf(r)
+	if !c.describesCluster() && !c.guard.AllowsSomeTopic(c.Caller, auth.Describe) {
 		return []*erasure.Receipt{}, nil // and the bucket is spared
 	}
 	ctx, cancel := context.WithTimeoutCause(r.Context(), bucketTime, errBucketTime)
 	defer cancel()
-	receipts, err := b.eraser.Receipts(ctx, limit)
+	receipts, err := b.eraser.SelectReceipts(ctx, limit, b.receiptsFor(c))
 	if err == nil {
-		receipts = slices.DeleteFunc(receipts, func(receipt *erasure.Receipt) bool { return !callerOf(r).sees(receipt) })
 		b.addProgress(ctx, receipts...)
 	}
 	return receipts, err
+}
+
+// receiptsFor leaves out the receipts that a caller may not see.
+func (b *Backend) receiptsFor(c caller) compaction.ReceiptReader {
+	return func(ctx context.Context, id string) (*erasure.Receipt, error) {
+		if topics, known := b.withheld.Load(id); known && !c.describesAll(topics.([]string)) {
+			return nil, nil
+		}
+		receipt, err := b.eraser.Receipt(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if topics := topicsOf(receipt); !c.describesAll(topics) {
+			b.withheld.Store(id, topics)
+			return nil, nil
+		}
+		return receipt, nil
+	}
+}
+
+func topicsOf(receipt *erasure.Receipt) (topics []string) {
+	for _, p := range receipt.Partitions {
+		if len(topics) == 0 || topics[len(topics)-1] != p.Topic {
+			topics = append(topics, p.Topic)
+		}
+	}
+	return topics
 }

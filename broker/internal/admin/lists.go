@@ -73,13 +73,12 @@ func summarize(r *erasure.Receipt) adminapi.ErasureSummary {
 	s := adminapi.ErasureSummary{
 		ID: r.ID, State: r.State, RequestedAt: r.RequestedAt, RequestedBy: r.RequestedBy, DoneAt: r.DoneAt, Partitions: len(r.Partitions), Warnings: r.Warnings,
 	}
-	var topics []string
 	for _, p := range r.Partitions {
-		if topics, s.Matches = append(topics, p.Topic), s.Matches+p.Matches; p.GoneAt != 0 {
+		if s.Matches += p.Matches; p.GoneAt != 0 {
 			s.Gone++
 		}
 	}
-	topics = slices.Compact(topics)
+	topics := topicsOf(r)
 	s.Topics, s.TopicCount = adminapi.Cut(topics, adminapi.Window{Limit: adminapi.MaxPlaces}), len(topics)
 	return s
 }

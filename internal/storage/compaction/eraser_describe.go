@@ -1,6 +1,7 @@
 package compaction
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,31 +31,67 @@ func (e *Eraser) Receipt(ctx context.Context, id string) (*erasure.Receipt, erro
 }
 
 // Receipts returns those of the latest erasures, up to limit, and of all that are
-// pending, newest first.
+// pending, newest first. With a limit of 0 it does not list the bucket.
 func (e *Eraser) Receipts(ctx context.Context, limit int) ([]*erasure.Receipt, error) {
+	return e.SelectReceipts(ctx, limit, e.Receipt)
+}
+
+// A ReceiptReader returns an erasure's receipt, or nil to leave it out of a list.
+// It is called from several goroutines at once.
+type ReceiptReader func(ctx context.Context, id string) (*erasure.Receipt, error)
+
+// SelectReceipts is Receipts for those that read returns. The others do not count
+// towards the limit.
+func (e *Eraser) SelectReceipts(ctx context.Context, limit int, read ReceiptReader) ([]*erasure.Receipt, error) {
+	latest, err := e.latestReceipts(ctx, limit, read)
+	if err != nil {
+		return nil, err
+	}
+	var ids []string
+	for _, p := range e.all() {
+		ids = append(ids, p.id)
+	}
+	receipts, err := readReceipts(ctx, ids, read)
+	receipts = append(receipts, latest...)
+	slices.SortStableFunc(receipts, func(a, b *erasure.Receipt) int { return cmp.Compare(b.ID, a.ID) })
+	return slices.CompactFunc(receipts, func(a, b *erasure.Receipt) bool { return a.ID == b.ID }), err
+}
+
+// latestReceipts reads back from the newest until it has enough.
+func (e *Eraser) latestReceipts(ctx context.Context, limit int, read ReceiptReader) (latest []*erasure.Receipt, _ error) {
+	if limit == 0 {
+		return nil, nil
+	}
 	ids, err := e.ids(ctx, "")
 	if err != nil {
 		return nil, err
 	}
-	ids = ids[max(len(ids)-limit, 0):]
-	for _, p := range e.all() {
-		ids = append(ids, p.id)
-	}
-	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
 	slices.Reverse(ids)
+	for step := limit; len(ids) > 0 && len(latest) < limit; step = max(limit-len(latest), erasingWidth) {
+		next := ids[:min(step, len(ids))]
+		found, err := readReceipts(ctx, next, read)
+		if err != nil {
+			return nil, err
+		}
+		latest, ids = append(latest, found...), ids[len(next):]
+	}
+	return latest[:min(len(latest), limit)], nil
+}
 
+// readReceipts keeps the order of ids. With an error it returns those that it could read.
+func readReceipts(ctx context.Context, ids []string, read ReceiptReader) ([]*erasure.Receipt, error) {
 	receipts := make([]*erasure.Receipt, len(ids))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(erasingWidth)
 	for i, id := range ids {
 		group.Go(func() (err error) {
-			if receipts[i], err = e.Receipt(ctx, id); errors.Is(err, ErrUnknownErasure) {
+			if receipts[i], err = read(ctx, id); errors.Is(err, ErrUnknownErasure) {
 				return nil // it was being accepted, and has failed
 			}
 			return err
 		})
 	}
-	err = group.Wait()
+	err := group.Wait()
 	return slices.DeleteFunc(receipts, func(r *erasure.Receipt) bool { return r == nil }), err
 }
 
