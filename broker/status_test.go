@@ -132,6 +132,7 @@ func TestAnOpenTransactionIsNamedForTheDeadlineAndTheErasureThatItHoldsUp(t *tes
 	id := b.eraseSecret()
 	expectMention(t, b.awaitProblem("An erasure is blocked", 1).Detail, "transaction")
 	expectEqual(t, "pending erasures", b.overview().PendingErasures, 1)
+	expectEqual(t, "those of each topic", []int{b.status("t").PendingErasures, b.status("other").PendingErasures}, []int{1, 0})
 	expectEqual(t, "another topic's problems", b.status("other").Problems, []adminapi.Problem{})
 
 	w.commit()

@@ -29,10 +29,26 @@ func (b *Backend) status(_ http.ResponseWriter, r *http.Request) (any, error) {
 	found := b.survey(r.Context(), placesOf(topics), depth{Topics: true, Partitions: true, Store: name == ""})
 	ctx, cancel := context.WithTimeout(r.Context(), peerTime)
 	defer cancel()
+	overview := b.sumUp(c, found, name == "")
+	if name != "" {
+		overview.PendingErasures = b.pendingErasures(ctx, topics[0])
+	}
 	return adminapi.Status{
-		Overview: b.sumUp(c, found, name == ""), Topics: describeTopics(topics, found), Partitions: found.Partitions,
+		Overview: overview, Topics: describeTopics(topics, found), Partitions: found.Partitions,
 		Groups: b.groups.List(ctx, GroupQuery{Caller: c.Caller, Topic: name, Window: adminapi.Window{Limit: adminapi.MaxGroups}}),
 	}, nil
+}
+
+// pendingErasures counts the erasures that name a topic and are not done.
+func (b *Backend) pendingErasures(ctx context.Context, t *catalog.Topic) (n int) {
+	// Pending receipts are in memory, so only one that has just ended can fail to be read.
+	receipts, _ := b.eraser.Receipts(ctx, 0)
+	for _, r := range receipts {
+		if r.State != erasure.Done && slices.ContainsFunc(r.Partitions, func(p erasure.Partition) bool { return p.TopicID == t.ID }) {
+			n++
+		}
+	}
+	return n
 }
 
 func (b *Backend) overview(_ http.ResponseWriter, r *http.Request) (any, error) {
