@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"sync"
 
 	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/internal/adminapi"
@@ -20,10 +19,7 @@ type Backend struct {
 	groups    Groups
 	stall     Stall
 	internal  func(topic string) bool
-
-	// withheld has the topics of each receipt that a list has left out, by its id, so
-	// that a user who polls does not have everybody else's read each time.
-	withheld sync.Map
+	withheld  withheld
 }
 
 // A Stall says how a log holds up groups or transactions, if it does. The kinds are

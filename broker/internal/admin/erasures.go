@@ -90,24 +90,6 @@ func (b *Backend) visibleReceipts(r *http.Request) (_ []*erasure.Receipt, err er
 	return receipts, err
 }
 
-// receiptsFor leaves out the receipts that a caller may not see.
-func (b *Backend) receiptsFor(c caller) compaction.ReceiptReader {
-	return func(ctx context.Context, id string) (*erasure.Receipt, error) {
-		if topics, known := b.withheld.Load(id); known && !c.describesAll(topics.([]string)) {
-			return nil, nil
-		}
-		receipt, err := b.eraser.Receipt(ctx, id)
-		if err != nil {
-			return nil, err
-		}
-		if topics := topicsOf(receipt); !c.describesAll(topics) {
-			b.withheld.Store(id, topics)
-			return nil, nil
-		}
-		return receipt, nil
-	}
-}
-
 func topicsOf(receipt *erasure.Receipt) (topics []string) {
 	for _, p := range receipt.Partitions {
 		if len(topics) == 0 || topics[len(topics)-1] != p.Topic {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/firnlog/firn/internal/kafkaconf"
 	"github.com/firnlog/firn/internal/setting"
 	"github.com/firnlog/firn/internal/topicconfig"
 )
@@ -24,7 +25,7 @@ func (s *Settings) Describe() []topicconfig.Entry {
 		if len(e.Synonyms) > 0 {
 			e.Value, e.Source, e.Null = e.Synonyms[0].Value, e.Synonyms[0].Source, false
 		}
-		if IsSecret(row.name) {
+		if kafkaconf.IsSecret(row.name) {
 			e.Value, e.Null, e.Synonyms, e.Type = "", true, nil, setting.TypePassword
 		}
 		entries = append(entries, e)

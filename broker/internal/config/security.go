@@ -29,17 +29,6 @@ var plugins = map[string]string{
 	"alter.config.policy.class.name":     "",
 }
 
-// secretEndings include those of certificates, whose PEM may have the key in it too.
-var secretEndings = []string{
-	"password", "passphrase", "secret", "secret.key", "master.key", "sasl.jaas.config",
-	"ssl.keystore.key", "ssl.keystore.certificate.chain", "ssl.truststore.certificates",
-}
-
-// IsSecret reports whether a setting's value must not be shown.
-func IsSecret(name string) bool {
-	return slices.ContainsFunc(secretEndings, func(end string) bool { return strings.HasSuffix(name, end) })
-}
-
 // placeholder is what one of Kafka's config providers would fill in. Taken as it
 // stands, it would be a password that anyone who has seen the file can guess.
 var placeholder = regexp.MustCompile(`\$\{[^}]*:[^}]*}`)
