@@ -107,11 +107,25 @@ func (r *registry) register(ctx context.Context, m *Member, lease clientv3.Lease
 	return r.put(ctx, m, lease, clientv3.Compare(clientv3.ModRevision(key), "=", revision))
 }
 
-// update writes a member's key, if its lease still holds that.
+// update writes a member's key, if its lease still holds that. A write that has timed
+// out may land yet, so each names the revision that it replaces, and cannot undo a later one.
 func (r *registry) update(ctx context.Context, m *Member, lease clientv3.LeaseID) error {
 	ctx, cancel := context.WithTimeout(ctx, etcdTime)
 	defer cancel()
-	return r.put(ctx, m, lease, clientv3.Compare(clientv3.LeaseValue(r.memberKey(m.Node)), "=", lease))
+	key := r.memberKey(m.Node)
+	for {
+		resp, err := r.client.Get(ctx, key)
+		if err != nil {
+			return r.explain(err)
+		}
+		if len(resp.Kvs) == 0 || clientv3.LeaseID(resp.Kvs[0].Lease) != lease {
+			return errTaken
+		}
+		err = r.put(ctx, m, lease, clientv3.Compare(clientv3.ModRevision(key), "=", resp.Kvs[0].ModRevision))
+		if !errors.Is(err, errTaken) {
+			return err
+		}
+	}
 }
 
 func (r *registry) put(ctx context.Context, m *Member, lease clientv3.LeaseID, condition clientv3.Cmp) error {
