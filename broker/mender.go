@@ -20,7 +20,8 @@ import (
 )
 
 // mendPatience bounds how long a log that was cut refuses writes for want of a coordinator.
-const mendPatience = 30 * time.Second
+// Only tests change it.
+var mendPatience = 30 * time.Second
 
 var (
 	errMarkersPending = errors.New("a transactional id still waits for its last markers")
@@ -70,9 +71,10 @@ func (m *mender) settle(ctx context.Context) {
 func isCut(l *tiering.Log) bool { return l.Cut() && l.Err() == nil }
 
 // beingMended reports whether a log is to refuse writes.
-func beingMended(l *tiering.Log) bool {
-	return l.Cut() && clock.Steady() < l.ClaimedAt()+mendPatience.Milliseconds()
-}
+func beingMended(l *tiering.Log) bool { return l.Cut() && clock.Steady() < reopensAt(l) }
+
+// reopensAt returns the steady time from which a log takes writes, mended or not.
+func reopensAt(l *tiering.Log) int64 { return l.ClaimedAt() + mendPatience.Milliseconds() }
 
 func (m *mender) run(ctx context.Context) (int64, error) {
 	logs := slices.DeleteFunc(m.store.Logs(), func(l *tiering.Log) bool { return l.Err() != nil || m.searched && !l.Cut() })
@@ -116,7 +118,7 @@ func (m *mender) rewindGroups(ctx context.Context, cut []*tiering.Log) error {
 	}
 	var ends []logEnd
 	for _, l := range cut {
-		ends = append(ends, logEnd{l.Topic().ID, l.Partition(), l.Next()})
+		ends = append(ends, endOf(l))
 	}
 	var asked []int32
 	var failure error

@@ -10,6 +10,7 @@ import (
 	"github.com/firnlog/firn/broker/internal/group"
 	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/broker/internal/txn"
+	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/storage/tiering"
 	"github.com/firnlog/firn/internal/uid"
 )
@@ -21,22 +22,38 @@ const (
 	reclaimMethod cluster.Method[[]openTransaction, reclaimed] = "reclaim"
 )
 
+// A logEnd is where a log that was cut ends for as long as it refuses writes.
 type logEnd struct {
 	Topic  uid.ID
 	Number int32
 	End    int64
+	// Reopens is the time from which it takes writes, mended or not. An offset that is
+	// committed from then on may be that of a new record.
+	Reopens int64
+	// ClosedMs is how long that is still to come. Until then, no two clocks need agree.
+	ClosedMs int64
+}
+
+func endOf(l *tiering.Log) logEnd {
+	end := l.Next() // before the time is read, so that it counts markers and no new record
+	closed := reopensAt(l) - clock.Steady()
+	if closed <= 0 {
+		_, end = l.EpochEnd(l.Epoch() - 1)
+	}
+	return logEnd{l.Topic().ID, l.Partition(), end, clock.Now() + closed, closed}
 }
 
 // rewind lowers the offsets that point past some logs' ends. It fails for as long as
 // a transaction holds one, since that may have committed already, and be short of its marker.
 func (m *mender) rewind(ctx context.Context, logs []logEnd) (asked []int32, err error) {
-	ends := map[logEnd]int64{}
+	ends, began := map[logEnd]logEnd{}, clock.Steady()
 	for _, l := range logs {
-		ends[logEnd{Topic: l.Topic, Number: l.Number}] = l.End
+		ends[logEnd{Topic: l.Topic, Number: l.Number}] = l
 	}
-	end := func(topic uid.ID, number int32) int64 {
-		if end, cut := ends[logEnd{Topic: topic, Number: number}]; cut {
-			return end
+	end := func(topic uid.ID, number int32, committed int64) int64 {
+		l, cut := ends[logEnd{Topic: topic, Number: number}]
+		if cut && (committed < l.Reopens || clock.Steady() < began+l.ClosedMs) {
+			return l.End
 		}
 		return math.MaxInt64
 	}

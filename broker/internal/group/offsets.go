@@ -55,14 +55,19 @@ func (m *Machine) SetCatalog(t *statelog.Turn, c *catalog.Catalog) {
 	}
 }
 
+// Ends returns the greatest offset of a partition that can be right, for a commit
+// made at some time.
+type Ends func(topic uid.ID, partition int32, committed int64) int64
+
 // Rewind lowers each offset that lies past its partition's end, and returns how
 // many there were. A consumer would skip the records that come to reuse those offsets.
-func (m *Machine) Rewind(t *statelog.Turn, end func(topic uid.ID, partition int32) int64) (n int) {
+func (m *Machine) Rewind(t *statelog.Turn, end Ends) (n int) {
 	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
 		g := m.groups[id]
 		for _, p := range slices.SortedFunc(maps.Keys(g.offsets), partition.compare) {
-			if o := g.offsets[p]; o.offset > end(o.topicID, p.number) {
-				o.offset, o.leaderEpoch = end(o.topicID, p.number), -1
+			o := g.offsets[p]
+			if last := end(o.topicID, p.number, o.committed); o.offset > last {
+				o.offset, o.leaderEpoch = last, -1
 				m.putOffset(g, p, o)
 				overtake(g.staged[p])
 				t.Store(offsetKey(g.id, p), offsetValue(o))

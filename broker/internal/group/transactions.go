@@ -9,7 +9,6 @@ import (
 
 	"github.com/firnlog/firn/broker/internal/statelog"
 	"github.com/firnlog/firn/internal/record"
-	"github.com/firnlog/firn/internal/uid"
 )
 
 // An offset in a transaction is staged: stored in a batch of its producer's, and
@@ -33,7 +32,7 @@ type place struct {
 // machine's partition. Its marker must not reach the machine before this turn.
 func (m *Machine) Stage(t *statelog.Turn, req *kmsg.OffsetCommitRequest, producerID int64, epoch int16) *kmsg.OffsetCommitResponse {
 	resp, proposals := m.propose(t, req, m.checkStager(req))
-	if len(proposals) == 0 || !m.accept(req.Group, proposals, func(g *group, p partition) (offset, bool) { return g.stagedBy(producerID, p) }) {
+	if len(proposals) == 0 || !m.accept(t, req.Group, proposals, func(g *group, p partition) (offset, bool) { return g.stagedBy(producerID, p) }) {
 		return resp
 	}
 	records := make([]record.Record, len(proposals))
@@ -77,12 +76,12 @@ func (m *Machine) Mark(t *statelog.Turn, marker record.Marker) {
 
 // StagedPast returns the producers whose commit would put an offset past its
 // partition's end. Rewind cannot lower such an offset while it may yet be aborted.
-func (m *Machine) StagedPast(end func(topic uid.ID, partition int32) int64) map[int64]bool {
+func (m *Machine) StagedPast(end Ends) map[int64]bool {
 	producers := map[int64]bool{}
 	for id, places := range m.places {
 		for at := range places {
 			s := at.group.staged[at.partition][at.group.stagedAt(id, at.partition)]
-			if !s.overtaken && s.offset.offset > end(s.topicID, at.partition.number) {
+			if !s.overtaken && s.offset.offset > end(s.topicID, at.partition.number, s.committed) {
 				producers[id] = true
 			}
 		}

@@ -168,7 +168,7 @@ func serveGroups(t *testing.T, log []record.Batch) {
 	}
 	m.SetCatalog(turn, topics)
 	m.Start(turn)
-	m.Rewind(turn, func(uid.ID, int32) int64 { return 100 })
+	m.Rewind(turn, func(uid.ID, int32, int64) int64 { return 100 })
 	for _, g := range m.List() {
 		m.Fetch(8, kmsg.OffsetFetchRequestGroup{Group: g.Group}, true)
 		described, _ := m.Describe(g.Group)

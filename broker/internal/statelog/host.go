@@ -23,6 +23,7 @@ type Host[M Machine] struct {
 	open       func() (*tiering.Log, error)
 	newMachine func() M
 	timeout    time.Duration
+	room       int // of each Turn
 	task       *task.Task
 
 	turns   sync.Mutex    // held for a whole turn, append included; guards the fields below
@@ -200,7 +201,7 @@ func (h *Host[M]) turn(r *run[M], fn func(M, *Turn)) error {
 	if err := r.log.Err(); err != nil {
 		return h.fail(r, err)
 	}
-	t := Turn{Now: r.now(), Offset: r.next, Epoch: r.log.Epoch()}
+	t := Turn{Now: r.now(), Offset: r.next, Epoch: r.log.Epoch(), Room: h.room}
 	h.state.Lock()
 	fn(r.machine, &t)
 	h.state.Unlock()

@@ -12,8 +12,8 @@ import (
 )
 
 // newHost returns a host that, once woken, loads a machine from the log that open returns.
-func newHost[M Machine](name string, partition int32, open func() (*tiering.Log, error), newMachine func() M, timeout time.Duration, logger *slog.Logger) *Host[M] {
-	h := &Host[M]{name: name, partition: partition, open: open, newMachine: newMachine, timeout: timeout, loaded: make(chan struct{})}
+func newHost[M Machine](name string, partition int32, open func() (*tiering.Log, error), newMachine func() M, room int, timeout time.Duration, logger *slog.Logger) *Host[M] {
+	h := &Host[M]{name: name, partition: partition, open: open, newMachine: newMachine, room: room, timeout: timeout, loaded: make(chan struct{})}
 	h.task = task.New(task.Logged(logger.With("partition", name), "coordinating", h.work))
 	return h
 }

@@ -58,6 +58,9 @@ type Turn struct {
 	Now    int64
 	Offset int64 // that the first record will get
 	Epoch  int32 // of the log; each later owner has a higher one
+	// Room, if set, bounds the encoded records of one batch. The log refuses more,
+	// which costs the machine its life.
+	Room int
 
 	Records []record.Record
 	Offered *Offer

@@ -11,6 +11,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/firnlog/firn/internal/catalog"
+	"github.com/firnlog/firn/internal/record"
 	"github.com/firnlog/firn/internal/storage/tiering"
 	"github.com/firnlog/firn/internal/telemetry"
 	"github.com/firnlog/firn/internal/uid"
@@ -171,10 +172,12 @@ func (t *Topic[M]) create(ctx context.Context) error {
 
 func (t *Topic[M]) start(stored *catalog.Topic) {
 	c := t.config
+	budget, _ := c.Store.DiskBudget() // of which one batch may take half
+	room := int(min(MaxBatchBytes, budget/2)) - record.HeaderSize
 	hosts := make([]*Host[M], stored.Partitions)
 	for i := range stored.Partitions {
 		open := func() (*tiering.Log, error) { return c.Store.Log(stored.ID, i) }
-		hosts[i] = newHost(fmt.Sprintf("%s-%d", c.Name, i), i, open, c.NewMachine, c.Timeout, c.Logger)
+		hosts[i] = newHost(fmt.Sprintf("%s-%d", c.Name, i), i, open, c.NewMachine, room, c.Timeout, c.Logger)
 	}
 	t.hosts.Store(&hosts)
 	for _, h := range hosts {

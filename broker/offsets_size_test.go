@@ -1,0 +1,38 @@
+package broker
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+func TestACommitTooLargeForTheDiskBudgetIsRefusedAlone(t *testing.T) {
+	s := newStage(t, "local.disk.bytes=512KiB")
+	w, metadata := s.writer("w"), strings.Repeat("x", 4000)
+	w.must(w.addGroup("g"))
+	machine := func() (loaded *groupShard) {
+		s.commit("other", "t", 1)
+		s.coordinators.groups.Peek("other", func(m *groupShard) { loaded = m })
+		return loaded
+	}
+	before := machine()
+	offer := func(partitions int, want error) {
+		t.Helper()
+		staged := w.offsets("g", "t", 1)
+		topic := &staged.Topics[0]
+		topic.Partitions[0].Metadata = &metadata
+		topic.Partitions = slices.Repeat(topic.Partitions, partitions)
+		plain := plainCommit(staged)
+		plain.Version = 9
+		codes := []int16{w.code(staged), s.tryCommit(plain)}
+		expectEqual(t, "the coordinator has kept its machine", machine() == before, true)
+		for _, code := range codes {
+			expectCode(t, code, want)
+		}
+	}
+	offer(70, kerr.InvalidCommitOffsetSize)
+	offer(20, nil)
+	w.commit()
+}
