@@ -127,8 +127,12 @@ func (f *adminFlags) noAnswer(ctx context.Context, err error) error {
 	if f.access.tls == nil && !unanswered(err) && speaksTLS(ctx, f.hostPort()) {
 		return needsTLS(f.hostPort())
 	}
+	advice := "check that the broker runs, and that --admin is its admin port, not its Kafka port"
+	if failedToDial(err) {
+		advice = "start a broker with 'firn serve', or check --admin"
+	}
 	return &adminError{
-		message: fmt.Sprintf("no admin API answers at %s (%s); start a broker with 'firn serve', or check --admin", f.address, cause(err)),
+		message: fmt.Sprintf("no admin API answers at %s (%s); %s", f.address, cause(err), advice),
 		unsure:  !failedToDial(err),
 	}
 }

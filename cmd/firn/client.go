@@ -37,7 +37,7 @@ type clientFlags struct {
 
 func (f *clientFlags) register(cmd *cobra.Command, p *process) {
 	cmd.Flags().StringSliceVarP(&f.brokers, "brokers", "b", []string{defaultListen}, "the brokers' `HOST:PORT`, with commas between")
-	cmd.Flags().DurationVar(&f.timeout, "timeout", 30*time.Second, "give up on a broker that has not answered for this long")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", 30*time.Second, "give up on a broker that has not answered for `DURATION`")
 	f.options.register(cmd, p)
 }
 
@@ -56,6 +56,11 @@ func (f *clientFlags) connect(ctx context.Context, opts ...kgo.Opt) (_ *client, 
 	}
 	if err := checkNoLogin("--brokers", f.String()); err != nil {
 		return nil, err
+	}
+	for _, seed := range f.brokers {
+		if scheme, _, found := strings.Cut(seed, "://"); found {
+			return nil, fmt.Errorf("--brokers has %q; want HOST:PORT, with no %s://", seed, scheme)
+		}
 	}
 	if f.access == nil { // a file may be a pipe, which can be read only once
 		if f.access, err = f.options.resolve(); err != nil {
@@ -100,7 +105,11 @@ func (c *client) greet(ctx context.Context) error {
 			mistake = c.flags.access.diagnose(ctx, withPort(c.flags.brokers[i]), err)
 		}
 	}
-	return cmp.Or(mistake, fmt.Errorf("no broker answers at %s (%s); start one with 'firn serve', or check --brokers", c.flags, cause(last)))
+	advice := "check that it runs, and that --brokers is its Kafka port, not its admin port"
+	if failedToDial(last) {
+		advice = "start one with 'firn serve', or check --brokers"
+	}
+	return cmp.Or(mistake, fmt.Errorf("no broker answers at %s (%s); %s", c.flags, cause(last), advice))
 }
 
 // withPort completes a seed as the library does.

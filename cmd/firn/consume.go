@@ -42,7 +42,7 @@ Each partition's records come in order. No offsets are committed.`,
 	f.StringVarP(&flags.offset, "offset", "o", "beginning", "start each partition at `OFFSET`: beginning, end, a number, or -N for N before the end")
 	f.Int32VarP(&flags.partition, "partition", "p", -1, "read only partition `N`; -1 reads all")
 	f.BoolVarP(&flags.follow, "follow", "f", false, "wait for new records instead of stopping at the end")
-	f.Uint64VarP(&flags.count, "count", "n", 0, "stop after `N` records")
+	f.Uint64VarP(&flags.count, "count", "n", 0, "stop after `N` records; 0 is no limit")
 	f.BoolVar(&flags.keys, "keys", false, "print each key before its value")
 	f.StringVarP(&flags.separator, "key-separator", "K", `\t`, "print `SEP` between key and value; implies --keys")
 	f.BoolVar(&flags.offsets, "offsets", false, "start each line with its partition and offset")

@@ -10,10 +10,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"runtime/debug"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 )
@@ -48,7 +46,7 @@ func main() {
 	os.Exit(run(context.Background(), os.Args[1:], &process{
 		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv,
 		onTerminal:   err == nil && stdout.Mode()&os.ModeCharDevice != 0,
-		catchSignals: func(c chan<- os.Signal) { signal.Notify(c, syscall.SIGTERM, os.Interrupt) },
+		catchSignals: catchSignals,
 	}))
 }
 
@@ -73,10 +71,15 @@ func newRootCommand(p *process) *cobra.Command {
 		Example: `  firn serve
   echo hello | firn produce greetings
   firn consume greetings`,
-		Version:           buildVersion(),
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyVariables(cmd.Flags(), p.getenv) },
+		Version:       buildVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Name() == "help" {
+				return checkHelpTopic(cmd.Root(), args)
+			}
+			return applyVariables(cmd.Flags(), p.getenv)
+		},
 	},
 		newServeCommand(p), newTopicCommand(p), newProduceCommand(p), newConsumeCommand(p),
 		newStatusCommand(p), newReadyCommand(p), newCompactCommand(p), newEraseCommand(p), newErasuresCommand(p),

@@ -55,7 +55,7 @@ A second signal stops at once, and leaves the rest on disk for the next start.`,
 	for _, o := range settingFlags {
 		f.String(o.flag, o.fallback, o.usage)
 	}
-	f.BoolVar(&flags.TakeOver, "take-over", false, "take the bucket from a broker that did not stop cleanly, and lose what it had not uploaded")
+	f.BoolVar(&flags.TakeOver, "take-over", false, "take the bucket from a broker that did not stop cleanly, and lose what it had neither uploaded nor journaled")
 	f.StringVar(&flags.file, "config", "", "a properties `FILE` of settings, such as Kafka's server.properties")
 	f.VarP(&flags.settings, "set", "c", "a broker setting; may be repeated")
 	f.StringVar(&flags.logLevel, "log-level", "info", "the least `LEVEL` to log: debug, info, warn or error")

@@ -120,3 +120,37 @@ func TestAWrongAdvertisedAddressIsNamed(t *testing.T) {
 	s.startBroker(broker.Config{DataDir: t.TempDir(), Listen: anyPort, Advertise: wrong})
 	s.fails("produce t", "tells clients to use "+wrong)
 }
+
+func TestAnUnknownFlagLeadsToTheRightOne(t *testing.T) {
+	s := newShell(t)
+	for line, want := range map[string]string{
+		"serve --buckt x":                 "unknown flag: --buckt: the nearest is --bucket;",
+		"serve --datadir=x":               "the nearest is --data-dir;",
+		"serve --verbose":                 "unknown flag: --verbose; see",
+		"serve --zookeeper x":             "Firn has no ZooKeeper; a cluster takes --etcd;",
+		"topic list --zookeeper x":        "Firn has no ZooKeeper; name a broker with --brokers;",
+		"topics --zookeeper x --list":     "Firn has no ZooKeeper;",
+		"topic list --bootstrap-server x": "name a broker with --brokers;",
+		"status --brokers x":              "name the broker's admin port with --admin;",
+		"topics --list":                   "write 'firn topic list';",
+		"consume --topic t":               "name the topic with no flag before it;",
+		"consume t --from-beginning":      "that is the default;",
+	} {
+		s.fails(line, want)
+	}
+}
+
+func TestHelpOnAnUnknownCommandFails(t *testing.T) {
+	s := newShell(t)
+	s.shows("help", "firn [command]")
+	s.shows("help topic create", "firn topic create TOPIC")
+	s.fails("help serv", `the nearest is "serve"`)
+	s.fails("help topic craete", `the nearest is "create"`)
+}
+
+func TestTheWrongKindOfAddressIsNamed(t *testing.T) {
+	s := withBroker(t, nil)
+	s.fails("topic list --timeout 1s -b "+s.env["FIRN_ADMIN"], "its Kafka port, not its admin port")
+	s.fails("status --admin "+s.broker.Addr(), "its admin port, not its Kafka port")
+	s.fails("topic list -b PLAINTEXT://"+s.broker.Addr(), "want HOST:PORT, with no PLAINTEXT://")
+}
