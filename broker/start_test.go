@@ -239,3 +239,10 @@ func TestABrokersConfigStartsItAgainWhereItWas(t *testing.T) {
 	expectEqual(t, "summary", again.Summary(), b.Summary())
 	expectEqual(t, "values", again.readAll("t"), []string{"a"})
 }
+
+func TestTheSummaryLeadsWithWhatADefaultTopicWouldLose(t *testing.T) {
+	for factor, want := range map[string]string{"1": "the records that are not uploaded yet: the last 15m", "3": "nothing of a topic"} {
+		b, _, _ := startFaulty(t, "default.replication.factor="+factor)
+		expectMention(t, b.Summary(), "Losing this disk would lose "+want)
+	}
+}

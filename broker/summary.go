@@ -3,6 +3,8 @@ package broker
 import (
 	"fmt"
 	"strings"
+
+	"github.com/firnlog/firn/broker/internal/config"
 )
 
 // Summary returns a few lines for a person to read: where the broker and its data are,
@@ -18,11 +20,7 @@ func (b *Broker) Summary() string {
 	if !b.cluster.Alone() {
 		kafka += fmt.Sprintf(", as node %d of a cluster", s.NodeID)
 	}
-	lag := strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(s.UploadMaxLag.String())
-	risks := "the records that are not uploaded yet: the last " + lag + " (upload.max.lag.ms), or more if the bucket is down.\nA topic with a replication factor of 2 or more would lose nothing."
-	if isDirectory(s.Bucket) {
-		risks = "everything: the bucket is a directory on this machine. To keep the log in S3, add --bucket s3://NAME/PREFIX."
-	}
+	risks := diskRisk(s)
 	for _, line := range b.exposures() {
 		risks += "\nWARNING: " + line + "."
 	}
@@ -33,6 +31,19 @@ func (b *Broker) Summary() string {
 Losing this disk would lose %s
 Watch it in a browser, at %[2]s
 `, kafka, b.adminURL(), s.DataDir, s.Bucket, risks)
+}
+
+// diskRisk says what losing the disk would lose.
+func diskRisk(s *config.Settings) string {
+	lag := strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(s.UploadMaxLag.String())
+	unsent := "the records that are not uploaded yet: the last " + lag + " (upload.max.lag.ms), or more if the bucket is down."
+	switch {
+	case isDirectory(s.Bucket):
+		return "everything: the bucket is a directory on this machine. To keep the log in S3, add --bucket s3://NAME/PREFIX."
+	case s.DefaultReplicationFactor > 1:
+		return fmt.Sprintf("nothing of a topic with the default replication factor, %d.\nOne with a factor of 1 would lose %s", s.DefaultReplicationFactor, unsent)
+	}
+	return unsent + "\nA topic with a replication factor of 2 or more would lose nothing."
 }
 
 func (b *Broker) adminURL() string {
