@@ -42,6 +42,18 @@ func pause(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
+// raceCost is about how much more work the race detector makes of everything.
+const raceCost = 6
+
+// rest is a client's pause between requests. Clients do not wait for each other, so at
+// their usual pace they would ask more than brokers under the detector can ever do.
+func rest(ctx context.Context, random *rand.Rand, most time.Duration) bool {
+	if firnproc.RaceDetected() {
+		most *= raceCost
+	}
+	return pause(ctx, between(random, 0, most))
+}
+
 func (r *round) newSite() *site {
 	t, seed, random := r.t, r.seed, r.random()
 	s := &site{binary: firnproc.Binary(t), losesDisks: (seed%4 >= 2 || *onlyFaults != "") && slices.ContainsFunc(r.deck, func(f fault) bool { return f.name == lostDisk }), settings: []string{

@@ -19,7 +19,7 @@ const groupName = "readers"
 
 // audit reads one log after another.
 func (r *round) audit(random *rand.Rand) {
-	for pause(r.working, between(random, 0, 500*time.Millisecond)) {
+	for rest(r.working, random, 500*time.Millisecond) {
 		l := anyLog(random)
 		r.glance(l.Topic, history.Scan{Log: l, Committed: random.IntN(4) > 0}, pick[int32](random, 1<<10, 16<<10, 1<<20))
 	}
@@ -121,7 +121,7 @@ func (r *round) commit(random *rand.Rand) {
 	r.watch(position)
 	client := r.client(patient, kgo.RequestRetries(0))
 	defer client.Close()
-	for count := int64(1); pause(r.working, between(random, 0, 100*time.Millisecond)); count++ {
+	for count := int64(1); rest(r.working, random, 100*time.Millisecond); count++ {
 		var offsets kadm.Offsets
 		offsets.AddOffset(position.Topic, position.Partition, count, -1)
 		c := note(r.recorder, &r.history.Commits, history.Commit{Position: position, Span: r.begin(), Offset: count})
@@ -150,7 +150,7 @@ func (r *recorder) positions() []history.Position {
 func (r *round) lookUp(random *rand.Rand) {
 	client := r.client(patient)
 	defer client.Close()
-	for pause(r.working, between(random, 0, 100*time.Millisecond)) {
+	for rest(r.working, random, 100*time.Millisecond) {
 		for _, p := range r.positions() {
 			ctx, cancel := context.WithTimeout(r.working, patient)
 			_ = r.lookUpOnce(ctx, client, p)

@@ -30,7 +30,7 @@ type receipt struct {
 
 // erase asks for a key of the last few seconds to be erased, and follows each request to its end.
 func (r *round) erase(random *rand.Rand) {
-	for pause(r.working, between(random, 0, 2*time.Second)) {
+	for rest(r.working, random, 2*time.Second) {
 		topic, key := pick(random, topics...).name, keyAt(random, max(r.now()-between(random, 0, 5*time.Second), 0))
 		e := note(r.recorder, &r.history.Erasures, history.Erasure{Span: r.begin(), Topic: topic, Key: key, DoneAt: history.Never})
 		body, _ := json.Marshal(map[string]any{"topics": []string{topic}, "keys": [][]byte{[]byte(key)}})

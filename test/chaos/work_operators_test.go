@@ -21,7 +21,7 @@ import (
 func (r *round) operate(random *rand.Rand) {
 	client := r.client(patient)
 	defer client.Close()
-	for pause(r.working, between(random, 0, 600*time.Millisecond)) {
+	for rest(r.working, random, 600*time.Millisecond) {
 		ctx, cancel := context.WithTimeout(r.working, patient)
 		t, done := pick(random, topics...), "configs changed"
 		var err error
@@ -80,7 +80,7 @@ func (r *round) trim(ctx context.Context, client *kgo.Client, l history.Log, sha
 func (r *round) recreate(random *rand.Rand) {
 	const name = "phoenix"
 	var id kadm.TopicID
-	for life := 0; pause(r.working, between(random, 0, time.Second)); life++ {
+	for life := 0; rest(r.working, random, time.Second); life++ {
 		factor, l := pick[int16](random, 1, 2), history.Log{Topic: fmt.Sprint(name, "#", life)}
 		lossy := factor == 1 && r.losesDisks
 		r.mu.Lock()
@@ -102,7 +102,7 @@ func (r *round) recreate(random *rand.Rand) {
 		outcomes, producer := make(chan error, 30), random.Int64()
 		for range cap(outcomes) {
 			r.send(r.finishing, client, name, history.Write{Log: l, Key: "k", Producer: producer}, func(err error) { outcomes <- err })
-			pause(r.working, between(random, 0, 30*time.Millisecond))
+			rest(r.working, random, 30*time.Millisecond)
 		}
 		for range cap(outcomes) {
 			<-outcomes

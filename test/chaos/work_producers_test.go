@@ -30,7 +30,7 @@ func (r *round) produce(random *rand.Rand) {
 		client, producer := r.client(pick(random, hasty, patient), kgo.MaxBufferedRecords(60), kgo.ProducerLinger(between(random, 0, 20*time.Millisecond)),
 			kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytes(4<<10)), random.Int64()
 		life, end := context.WithTimeout(r.working, between(random, 3*time.Second, 15*time.Second))
-		for pause(life, between(random, 0, 10*time.Millisecond)) {
+		for rest(life, random, 10*time.Millisecond) {
 			t := pick(random, topics...)
 			writing.Add(1)
 			r.send(life, client, t.name, r.draft(random, t, producer), func(error) { writing.Done() })
@@ -52,7 +52,7 @@ func (r *round) transact(random *rand.Rand) {
 		limit := wait + longestFault
 		client, producer := r.client(wait, kgo.TransactionalID(id), kgo.TransactionTimeout(limit), kgo.ProducerLinger(0)), random.Int64()
 		var writing sync.WaitGroup
-		for alive := true; alive && pause(r.working, between(random, 0, 100*time.Millisecond)); {
+		for alive := true; alive && rest(r.working, random, 100*time.Millisecond); {
 			count++
 			ctx, cancel := context.WithTimeout(r.finishing, limit)
 			alive = r.transaction(ctx, random, client, producer, &writing, history.Commit{Position: position, Offset: count})

@@ -54,16 +54,17 @@ var binary = sync.OnceValues(func() (string, error) {
 	}
 	path := self + ".firn.test"
 	// Other flags than the test's own would compile every library again. The tag is the Makefile's.
-	if _, err := goCommand("build", fmt.Sprint("-race=", raceDetected()), "-buildvcs=false", "-tags", "grpcnotrace", "-o", path, mainPackage); err != nil {
+	if _, err := goCommand("build", fmt.Sprint("-race=", RaceDetected()), "-buildvcs=false", "-tags", "grpcnotrace", "-o", path, mainPackage); err != nil {
 		return "", err
 	}
 	return path, dependOnSources()
 })
 
-func raceDetected() bool {
+// RaceDetected reports whether the test runs under the race detector.
+var RaceDetected = sync.OnceValue(func() bool {
 	info, ok := debug.ReadBuildInfo()
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
+})
 
 // dependOnSources keeps go test from answering out of its cache once the
 // binary has changed. It watches the directories that a test has read.
