@@ -118,7 +118,10 @@ func (r *registry) update(ctx context.Context, m *Member, lease clientv3.LeaseID
 		if err != nil {
 			return r.explain(err)
 		}
-		if len(resp.Kvs) == 0 || clientv3.LeaseID(resp.Kvs[0].Lease) != lease {
+		if len(resp.Kvs) == 0 {
+			return errLeaseLost
+		}
+		if clientv3.LeaseID(resp.Kvs[0].Lease) != lease {
 			return errTaken
 		}
 		err = r.put(ctx, m, lease, clientv3.Compare(clientv3.ModRevision(key), "=", resp.Kvs[0].ModRevision))
