@@ -42,16 +42,9 @@ func pause(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// raceCost is about how much more work the race detector makes of everything.
-const raceCost = 6
-
-// rest is a client's pause between requests. Clients do not wait for each other, so at
-// their usual pace they would ask more than brokers under the detector can ever do.
+// rest is a client's pause between requests.
 func rest(ctx context.Context, random *rand.Rand, most time.Duration) bool {
-	if firnproc.RaceDetected() {
-		most *= raceCost
-	}
-	return pause(ctx, between(random, 0, most))
+	return pause(ctx, between(random, 0, most*firnproc.Slowdown))
 }
 
 func (r *round) newSite() *site {

@@ -27,7 +27,7 @@ const (
 	group                   = "readers"
 
 	// A number is sent at each tick, whether or not the last has been acknowledged.
-	tick       = 100 * time.Millisecond
+	tick       = 100 * time.Millisecond * firnproc.Slowdown
 	abortEvery = 3
 )
 

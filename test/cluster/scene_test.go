@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -17,7 +18,8 @@ import (
 
 func TestMain(m *testing.M) {
 	// The scenarios mostly wait for leases, so more of them fit than there are cores.
-	if err := flag.Set("test.parallel", "4"); err != nil {
+	// A broker that is starved loses its own.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(4/firnproc.Slowdown, 1))); err != nil {
 		panic(err)
 	}
 	os.Exit(m.Run())

@@ -12,8 +12,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -54,16 +52,10 @@ var binary = sync.OnceValues(func() (string, error) {
 	}
 	path := self + ".firn.test"
 	// Other flags than the test's own would compile every library again. The tag is the Makefile's.
-	if _, err := goCommand("build", fmt.Sprint("-race=", RaceDetected()), "-buildvcs=false", "-tags", "grpcnotrace", "-o", path, mainPackage); err != nil {
+	if _, err := goCommand("build", fmt.Sprint("-race=", raceDetected), "-buildvcs=false", "-tags", "grpcnotrace", "-o", path, mainPackage); err != nil {
 		return "", err
 	}
 	return path, dependOnSources()
-})
-
-// RaceDetected reports whether the test runs under the race detector.
-var RaceDetected = sync.OnceValue(func() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 })
 
 // dependOnSources keeps go test from answering out of its cache once the
@@ -95,7 +87,10 @@ func goCommand(args ...string) (string, error) {
 // Environ returns the environment for a process of Firn's: what tunes the Go
 // runtime, nothing that could lead it off this machine, and then extra.
 func Environ(extra ...string) []string {
-	env := []string{"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull}
+	env := []string{
+		"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+		"GORACE=atexit_sleep_ms=0", // or every command would take a second longer
+	}
 	for _, name := range []string{"PATH", "TMPDIR", "GODEBUG", "GOGC", "GOMAXPROCS", "GORACE", "GOCOVERDIR"} {
 		if value, ok := os.LookupEnv(name); ok {
 			env = append(env, name+"="+value)
