@@ -45,7 +45,9 @@ func eachSeed(t *testing.T, run func(*round)) {
 	})
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			t.Parallel()
+			if firnproc.Slowdown == 1 { // or else one round is all that two cores can carry
+				t.Parallel()
+			}
 			deck := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !only.MatchString(f.name) })
 			run(&round{t: t, seed: seed, tally: &tally{total: total}, deck: deck})
 		})

@@ -21,7 +21,7 @@ import (
 func (r *round) operate(random *rand.Rand) {
 	client := r.client(patient)
 	defer client.Close()
-	for rest(r.working, random, 600*time.Millisecond) {
+	for pause(r.working, between(random, 0, 600*time.Millisecond)) { // no slower pace would get round to every kind
 		ctx, cancel := context.WithTimeout(r.working, patient)
 		t, done := pick(random, topics...), "configs changed"
 		var err error
