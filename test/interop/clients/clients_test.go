@@ -22,6 +22,9 @@ type client struct {
 	// ignoresEmptyBatches says that it waits for the next record inside a log's
 	// last gap, and not at the end.
 	ignoresEmptyBatches bool
+	// commitsLate says that its first commit after a rebalance may name a partition
+	// that it has lost, and so undo the new owner's. No broker checks that.
+	commitsLate bool
 }
 
 type command func(t *testing.T, args ...string) *exec.Cmd
@@ -43,7 +46,7 @@ func newClients(t *testing.T) []client {
 		{name: "kafkajs", command: node, ignoresEmptyBatches: true},
 		{name: "franz-go", command: golang("franz-go", binary)},
 		{name: "sarama", command: golang("sarama", binary)},
-		{name: "kafka-go", command: golang("kafka-go", binary), ignoresEmptyBatches: true},
+		{name: "kafka-go", command: golang("kafka-go", binary), ignoresEmptyBatches: true, commitsLate: true},
 	}
 }
 

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/firnlog/firn/internal/testkit/must"
-
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 const (

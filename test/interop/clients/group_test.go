@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/firnlog/firn/internal/testkit/must"
-
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 const (
@@ -38,7 +38,12 @@ func consumeInAGroup(p *player) {
 	for range 4 {
 		g.produce()
 	}
-	g.awaitBalance()
+	shares := g.awaitBalance()
+	if p.commitsLate {
+		g.produce()
+		g.awaitCommitted(shares[first.id]...)
+		g.produce()
+	}
 	g.awaitCommitted()
 	g.expectShared(g.produce())
 
@@ -103,9 +108,10 @@ func (g *group) produce() (wave []message) {
 	return wave
 }
 
-// awaitCommitted waits until every record has been consumed, and committed. One
-// may come twice, as any may whose partition moves before it is committed.
-func (g *group) awaitCommitted() {
+// awaitCommitted waits until every record has been consumed, and committed in the given
+// partitions or else in all. One may come twice, as any may whose partition moves before
+// it is committed.
+func (g *group) awaitCommitted(only ...int32) {
 	g.t.Helper()
 	g.await(g.members, func() error {
 		var got []message
@@ -120,7 +126,7 @@ func (g *group) awaitCommitted() {
 			return err
 		}
 		for partition := range int32(groupPartitions) {
-			if o, _ := offsets.Lookup(g.topic(), partition); o.At != g.end {
+			if o, _ := offsets.Lookup(g.topic(), partition); o.At != g.end && (only == nil || slices.Contains(only, partition)) {
 				return fmt.Errorf("partition %d is committed at %d, want %d", partition, o.At, g.end)
 			}
 		}
@@ -129,8 +135,10 @@ func (g *group) awaitCommitted() {
 }
 
 // awaitBalance waits until the group is stable, and each member has an equal share.
-func (g *group) awaitBalance() {
+// It returns the shares by client id.
+func (g *group) awaitBalance() map[string][]int32 {
 	g.t.Helper()
+	shares := map[string][]int32{}
 	g.await(g.members, func() error {
 		groups, err := g.admin.DescribeGroups(g.t.Context(), g.topic())
 		if err != nil {
@@ -141,12 +149,13 @@ func (g *group) awaitBalance() {
 			return fmt.Errorf("the group is %s with %d members, want %d", described.State, len(described.Members), len(g.members))
 		}
 		for _, m := range described.Members {
-			if share := assigned(m); len(share) != groupPartitions/len(g.members) {
-				return fmt.Errorf("%s has partitions %v", m.ClientID, share)
+			if shares[m.ClientID] = assigned(m); len(shares[m.ClientID]) != groupPartitions/len(g.members) {
+				return fmt.Errorf("%s has partitions %v", m.ClientID, shares[m.ClientID])
 			}
 		}
 		return nil
 	})
+	return shares
 }
 
 func assigned(m kadm.DescribedGroupMember) (partitions []int32) {

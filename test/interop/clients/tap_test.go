@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/firnlog/firn/internal/testkit/must"
-
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 // A tap passes connections on to a broker, and notes each client's fetches.

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/firnlog/firn/internal/testkit/must"
-
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 // filled returns a new topic with one record.

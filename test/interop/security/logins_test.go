@@ -5,9 +5,9 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/firnlog/firn/internal/testkit/must"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 // eachClient runs a test for all clients, side by side.
