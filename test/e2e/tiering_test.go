@@ -17,8 +17,10 @@ import (
 )
 
 const (
-	volume     = 2 << 30
-	diskBudget = 256 << 20
+	// The race detector watches every byte of every codec, so it gets a scale model.
+	volume     = 2 << 30 / firnproc.Slowdown
+	diskBudget = 256 << 20 / firnproc.Slowdown
+	liveKeys   = 25_000 / firnproc.Slowdown
 	// diskAllowance is for what the budget leaves out: indexes, state files and
 	// the rounding to blocks.
 	diskAllowance = 4 << 20
@@ -45,7 +47,7 @@ func passThroughAndCompact(t *testing.T, bucket *bucket) {
 		if share := float64(w.bytes) / volume; share > 0.25 && share < 0.65 {
 			w.put(p, "once-"+strconv.FormatInt(w.records, 10), 2<<10) // whole segments have nothing to drop
 		} else {
-			w.churn(p, 25_000, 2<<10)
+			w.churn(p, liveKeys, 2<<10)
 		}
 	}
 	w.settle(partitions)
