@@ -18,9 +18,11 @@ import (
 
 const (
 	// The race detector watches every byte of every codec, so it gets a scale model.
-	volume     = 2 << 30 / firnproc.Slowdown
-	diskBudget = 256 << 20 / firnproc.Slowdown
-	liveKeys   = 25_000 / firnproc.Slowdown
+	shrink      = firnproc.Slowdown * firnproc.Slowdown
+	volume      = 2 << 30 / shrink
+	diskBudget  = 256 << 20 / shrink
+	objectBytes = 64 << 20 / shrink
+	liveKeys    = 25_000 / shrink
 	// diskAllowance is for what the budget leaves out: indexes, state files and
 	// the rounding to blocks.
 	diskAllowance = 4 << 20
@@ -36,7 +38,7 @@ func TestTwoGiBPassThroughASmallDiskAndAreCompactedFromTheBucketAlone(t *testing
 }
 
 func passThroughAndCompact(t *testing.T, bucket *bucket) {
-	b := firnproc.Start(t, bucket.options("local.disk.bytes="+strconv.Itoa(diskBudget)))
+	b := firnproc.Start(t, bucket.options("local.disk.bytes="+strconv.Itoa(diskBudget), "object.bytes="+strconv.Itoa(objectBytes)))
 	// No log is dirtier than 1, so nothing is compacted until it is asked for.
 	partitions := createTopic(b, "users", 3, "cleanup.policy=compact", "min.cleanable.dirty.ratio=1")
 

@@ -120,6 +120,7 @@ func Eventually(t testing.TB, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(Patience)
 	for pause := poll; ; pause = min(pause+pause/4, 20*poll) {
+		began := time.Now()
 		err := check()
 		if err == nil {
 			return
@@ -127,6 +128,7 @@ func Eventually(t testing.TB, check func() error) {
 		if time.Now().After(deadline) {
 			t.Fatalf("after %v: %v", Patience, err)
 		}
-		time.Sleep(pause)
+		// A costly check must leave the processor to the work that it waits for.
+		time.Sleep(max(pause, min(time.Since(began), time.Second)))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/test/interop/internal/stage"
 )
 
@@ -17,14 +18,14 @@ const manual = "../../../docs/migration.md"
 func fromManual(t *testing.T, name string, overrides ...string) string {
 	t.Helper()
 	page, err := os.ReadFile(manual)
-	stage.Must(t, err)
+	must.Pass(t, err)
 	_, rest, found := strings.Cut(string(page), "```properties\n# "+name+"\n")
 	if !found {
 		t.Fatalf("%s shows no %s", manual, name)
 	}
 	shown, _, _ := strings.Cut(rest, "```")
 	path := filepath.Join(t.TempDir(), name)
-	stage.Must(t, os.WriteFile(path, []byte(shown+strings.Join(overrides, "\n")), 0o600))
+	must.Pass(t, os.WriteFile(path, []byte(shown+strings.Join(overrides, "\n")), 0o600))
 	return path
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
 	"github.com/firnlog/firn/internal/testkit/kafkaproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 	"github.com/firnlog/firn/test/interop/internal/stage"
 )
@@ -47,7 +48,7 @@ func TestMirrorMakerMovesACompactedTopicAndItsGroup(t *testing.T) {
 		if n := len(m.to.ReadCommitted(m.topic)); n != len(m.latest) {
 			t.Errorf("once compacted, the copy has %d records for %d keys", n, len(m.latest))
 		}
-		stage.Must(t, m.differs())
+		must.Pass(t, m.differs())
 	})
 
 	t.Run("from Firn to Kafka", func(t *testing.T) {
@@ -76,7 +77,7 @@ func newMove(t *testing.T, topic string, from, to stage.Cluster, configs ...stri
 		values[name] = &value
 	}
 	_, err := from.Kadm.CreateTopic(t.Context(), partitions, 1, values, topic)
-	stage.Must(t, err)
+	must.Pass(t, err)
 	m := &move{t: t, topic: topic, from: from, to: to, latest: map[string]string{}}
 	for range versions {
 		m.update("key-", keys)
@@ -169,7 +170,7 @@ func (m *move) group() string { return m.topic + "-readers" }
 
 func (m *move) commitEverything() {
 	ends, err := m.from.Kadm.ListEndOffsets(m.t.Context(), m.topic)
-	stage.Must(m.t, err)
+	must.Pass(m.t, err)
 	firnproc.Eventually(m.t, func() error { return m.from.Kadm.CommitAllOffsets(m.t.Context(), m.group(), ends.Offsets()) })
 }
 

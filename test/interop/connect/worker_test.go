@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 	"github.com/firnlog/firn/test/interop/internal/stage"
 )
@@ -70,7 +71,7 @@ func (p *pipeline) feed() {
 	for range linesPerRun {
 		p.lines = append(p.lines, fmt.Sprint("line ", len(p.lines)))
 	}
-	stage.Must(p.t, os.WriteFile(p.in, []byte(strings.Join(p.lines, "\n")+"\n"), 0o600))
+	must.Pass(p.t, os.WriteFile(p.in, []byte(strings.Join(p.lines, "\n")+"\n"), 0o600))
 }
 
 // awaitCopy requires each line once, in order, in the topic and the sink's file.
@@ -80,7 +81,7 @@ func (p *pipeline) awaitCopy(w *worker) {
 	w.Await(func() error {
 		text, err := os.ReadFile(p.out)
 		if !errors.Is(err, fs.ErrNotExist) {
-			stage.Must(p.t, err)
+			must.Pass(p.t, err)
 		}
 		copied = strings.Split(strings.TrimSuffix(string(text), "\n"), "\n")
 		if copied[len(copied)-1] != p.lines[len(p.lines)-1] {
@@ -121,7 +122,7 @@ func startWorker(t *testing.T, firn *stage.Firn) *worker {
 func (w *worker) create(connector string, config map[string]string) {
 	w.t.Helper()
 	body, err := json.Marshal(config)
-	stage.Must(w.t, err)
+	must.Pass(w.t, err)
 	w.Await(func() error { return w.call(http.MethodPut, "/connectors/"+connector+"/config", body) })
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 	"github.com/firnlog/firn/test/interop/internal/stage"
 )
@@ -57,9 +58,9 @@ func TestAMillionRecordsAreCopiedExactlyOnceThroughBrokerKills(t *testing.T) {
 	firn.RestartOnEmptyDisk()
 	firn.ExpectOnlyInBucket("out")
 	var copied sequence
-	firn.Scan("out", kgo.ReadCommitted(), func(r *kgo.Record) { stage.Must(t, copied.add(r)) })
+	firn.Scan("out", kgo.ReadCommitted(), func(r *kgo.Record) { must.Pass(t, copied.add(r)) })
 	offsets, err := firn.Committed("copiers", "in")
-	stage.Must(t, err)
+	must.Pass(t, err)
 	if held := firn.Unstable("out"); copied != records || offsets.Sum() != records || held != 0 {
 		t.Errorf("the bucket has %d records of %d, the group is at %d, and an open transaction holds back %d", copied, records, offsets.Sum(), held)
 	}
@@ -137,7 +138,7 @@ func awaitProgress(t *testing.T, copier *stage.Program, want int) {
 	copier.Await(func() error {
 		var status struct{ TotalProcessed int }
 		if printed := copier.Output(); len(printed) > 0 {
-			stage.Must(t, json.Unmarshal([]byte(printed[len(printed)-1]), &status))
+			must.Pass(t, json.Unmarshal([]byte(printed[len(printed)-1]), &status))
 		}
 		if status.TotalProcessed < want {
 			return fmt.Errorf("%d records are copied, want %d", status.TotalProcessed, want)

@@ -12,7 +12,10 @@ import (
 	"github.com/firnlog/firn/test/interop/internal/stage"
 )
 
-const users, pages, minutes = 500, 20, 10
+const (
+	users, pages, minutes = 500, 20, 10
+	repartition           = "counts-pages-repartition"
+)
 
 // A count is one of the application's two aggregations.
 type count struct {
@@ -60,9 +63,23 @@ func (c *clicks) send(n int) {
 	c.firn.Produce(records...)
 }
 
-// uncounted says which committed count is still short. The counts of each key
+// awaitCounted waits for as long as the application gets further.
+func (c *clicks) awaitCounted(app *stage.Program) {
+	c.t.Helper()
+	for left := c.uncounted(); left > 0; {
+		before := left
+		app.Await(func() error {
+			if left = c.uncounted(); left >= before {
+				return fmt.Errorf("%d counts do not come; %d offsets of the repartition topic are not stable", left, c.firn.Unstable(repartition))
+			}
+			return nil
+		})
+	}
+}
+
+// uncounted returns how many counts are not committed yet. The counts of each key
 // must go 1, 2, 3: any other step is a click lost or repeated, and fails the test.
-func (c *clicks) uncounted() error {
+func (c *clicks) uncounted() (left int) {
 	c.t.Helper()
 	for _, count := range c.counts() {
 		got := map[string]int{}
@@ -73,10 +90,8 @@ func (c *clicks) uncounted() error {
 			}
 		})
 		for key, want := range count.want {
-			if got[key] < want {
-				return fmt.Errorf("%s has reached %d of %d", key, got[key], want)
-			}
+			left += want - got[key]
 		}
 	}
-	return nil
+	return left
 }

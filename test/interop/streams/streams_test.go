@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 	"github.com/firnlog/firn/test/interop/internal/stage"
 )
@@ -39,13 +40,13 @@ func TestCountsStayExactThroughKillsAndARestoreFromTheBucket(t *testing.T) {
 		firn.Kill()
 		firn.Start()
 	}
-	app.Await(clicks.uncounted)
+	clicks.awaitCounted(app)
 
 	// The transaction that this leaves must time out. Its counts, the newest of
 	// their keys, must then neither supersede the committed ones nor be restored.
 	clicks.awaitOpenTransaction(app)
 	app.Kill()
-	stage.Must(t, os.RemoveAll(stateDir))
+	must.Pass(t, os.RemoveAll(stateDir))
 	for _, count := range clicks.counts() {
 		firn.AwaitStable(count.changelog())
 		firn.Do("", "compact", count.changelog())
@@ -58,20 +59,22 @@ func TestCountsStayExactThroughKillsAndARestoreFromTheBucket(t *testing.T) {
 
 	clicks.send(burst)
 	app = start()
-	app.Await(clicks.uncounted)
+	clicks.awaitCounted(app)
 	for _, count := range clicks.counts() {
 		if n := restored(t, app, count.store); n != len(count.want) {
 			t.Errorf("the store %s was restored from %d records, want one for each of %d keys", count.store, n, len(count.want))
 		}
 	}
 	app.Await(func() error {
-		if firn.Offsets((*kadm.Client).ListStartOffsets, "counts-pages-repartition").Sum() == 0 {
+		if firn.Offsets((*kadm.Client).ListStartOffsets, repartition).Sum() == 0 {
 			return errors.New("the repartition topic has not been trimmed")
 		}
 		return nil
 	})
 	app.Stop()
-	stage.Must(t, clicks.uncounted())
+	if left := clicks.uncounted(); left > 0 {
+		t.Errorf("%d counts have gone", left)
+	}
 }
 
 // compile returns the directory of the application's classes.
@@ -79,7 +82,7 @@ func compile(t *testing.T) string {
 	t.Helper()
 	const source = "app/Counts.java"
 	_, err := os.Stat(source) // keeps go test from answering out of its cache once it has changed
-	stage.Must(t, err)
+	must.Pass(t, err)
 	dir := t.TempDir()
 	if out, err := peers.Javac(t, "-cp", peers.Jars(t, "kafka"), "-d", dir, source).CombinedOutput(); err != nil {
 		t.Fatalf("compile %s: %v\n%s", source, err, out)
@@ -123,7 +126,7 @@ func restored(t *testing.T, app *stage.Program, store string) (records int) {
 		if rest, ok := strings.CutPrefix(line, "restored "+store+" "); ok {
 			var partition, n int
 			_, err := fmt.Sscan(rest, &partition, &n)
-			stage.Must(t, err)
+			must.Pass(t, err)
 			if !seen[partition] {
 				seen[partition], records = true, records+n
 			}

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 // A Cluster is Firn or Kafka, as a client sees it.
@@ -34,7 +35,7 @@ func (c Cluster) Produce(records ...*kgo.Record) {
 	c.t.Helper()
 	ctx, cancel := c.patiently()
 	defer cancel()
-	Must(c.t, c.producer.ProduceSync(ctx, records...).FirstErr())
+	must.Pass(c.t, c.producer.ProduceSync(ctx, records...).FirstErr())
 }
 
 // Offsets has an offset for each partition of a topic.
@@ -54,8 +55,8 @@ func (c Cluster) Offsets(list func(*kadm.Client, context.Context, ...string) (ka
 	ctx, cancel := c.patiently()
 	defer cancel()
 	listed, err := list(c.Kadm, ctx, topic)
-	Must(c.t, err)
-	Must(c.t, listed.Error())
+	must.Pass(c.t, err)
+	must.Pass(c.t, listed.Error())
 	offsets := Offsets{}
 	listed.Each(func(o kadm.ListedOffset) { offsets[o.Partition] = o.Offset })
 	return offsets

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 )
 
 const (
@@ -39,13 +40,13 @@ func Run(t *testing.T, name string, cmd *exec.Cmd) *Program {
 	// are unpacked into the temporary directory, and a kill leaves them there.
 	cmd.Args = slices.Insert(cmd.Args, 1, "-XX:TieredStopAtLevel=1", "-Xms256m", "-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir="+dir)
 	stdout, err := os.Create(p.stdout)
-	Must(t, err)
+	must.Pass(t, err)
 	defer stdout.Close()
 	stderr, err := os.Create(p.stderr)
-	Must(t, err)
+	must.Pass(t, err)
 	defer stderr.Close()
 	cmd.Stdout, cmd.Stderr = stdout, stderr
-	Must(t, cmd.Start())
+	must.Pass(t, cmd.Start())
 	go func() {
 		defer close(p.exited)
 		_ = cmd.Wait() // the status is in ProcessState
@@ -71,7 +72,7 @@ func (p *Program) Log() []string { return p.lines(p.stderr) }
 
 func (p *Program) lines(path string) []string {
 	text, err := os.ReadFile(path)
-	Must(p.t, err)
+	must.Pass(p.t, err)
 	lines := strings.Split(string(text), "\n")
 	return lines[:len(lines)-1]
 }
@@ -108,14 +109,14 @@ func (p *Program) Wait() {
 // Stop has the program shut down in good order.
 func (p *Program) Stop() {
 	p.t.Helper()
-	Must(p.t, p.cmd.Process.Signal(syscall.SIGTERM))
+	must.Pass(p.t, p.cmd.Process.Signal(syscall.SIGTERM))
 	p.expectExit(terminated)
 }
 
 // Kill is kill -9.
 func (p *Program) Kill() {
 	p.t.Helper()
-	Must(p.t, p.cmd.Process.Kill())
+	must.Pass(p.t, p.cmd.Process.Kill())
 	p.expectExit(-1)
 }
 

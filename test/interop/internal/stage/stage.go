@@ -13,6 +13,7 @@ import (
 
 	"github.com/firnlog/firn/internal/storage/tiering"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
@@ -39,7 +40,7 @@ func StartFirn(t *testing.T, settings ...string) *Firn {
 func (f *Firn) RestartOnEmptyDisk() {
 	f.t.Helper()
 	f.Stop()
-	Must(f.t, os.RemoveAll(f.DataDir))
+	must.Pass(f.t, os.RemoveAll(f.DataDir))
 	f.Start()
 }
 
@@ -50,7 +51,7 @@ func (f *Firn) Manifests(topic string) (manifests []*tiering.Manifest) {
 	var found struct {
 		Partitions []struct{ Manifest *tiering.Manifest }
 	}
-	Must(f.t, json.Unmarshal([]byte(f.Do("", "inspect", topic, "--json")), &found))
+	must.Pass(f.t, json.Unmarshal([]byte(f.Do("", "inspect", topic, "--json")), &found))
 	for i, p := range found.Partitions {
 		if p.Manifest == nil {
 			f.t.Fatalf("%s-%d has no manifest", topic, i)
@@ -71,16 +72,8 @@ func (f *Firn) ExpectOnlyInBucket(topic string) {
 		}
 	}
 	files, err := filepath.Glob(filepath.Join(f.DataDir, topic+"-[0-9]*", "*.log"))
-	Must(f.t, err)
+	must.Pass(f.t, err)
 	if len(files) > 0 {
 		f.t.Fatalf("the disk has %q", files)
-	}
-}
-
-// Must fails the test on an error.
-func Must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
