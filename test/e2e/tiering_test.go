@@ -43,7 +43,7 @@ func passThroughAndCompact(t *testing.T, bucket *bucket) {
 	partitions := createTopic(b, "users", 3, "cleanup.policy=compact", "min.cleanable.dirty.ratio=1")
 
 	peak := watchDisk(t, b)
-	w := newWorkload(t, b, kgo.MaxBufferedBytes(16<<20))
+	w := newWorkload(t, b, kgo.MaxBufferedBytes(16<<20/shrink))
 	for w.bytes < volume {
 		p := partitions[w.random.IntN(len(partitions))]
 		if share := float64(w.bytes) / volume; share > 0.25 && share < 0.65 {

@@ -56,7 +56,7 @@ func TestHEADInstallsFromAGitURL(t *testing.T) {
 	checkout, err := filepath.Abs(root)
 	must.Pass(t, err)
 	s := newShell(t, t.TempDir(), t.TempDir())
-	s.do("git clone file://" + checkout + " clone; go install -C clone ./cmd/firn")
+	s.do("git clone file://" + checkout + " clone; GOFLAGS=-buildvcs=auto go install -C clone ./cmd/firn") // the default, whatever this machine has
 	commit := s.do("git -C clone rev-parse HEAD; rm -rf clone")[:12]
 	expectIn(t, s.do("firn version"), ", commit "+commit+",")
 	s.doTheMainJob()
