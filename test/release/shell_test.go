@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -88,6 +89,10 @@ func (s *shell) serve(line string) (stop func()) {
 	log, err := os.Create(filepath.Join(s.t.TempDir(), "output"))
 	must.Pass(s.t, err)
 	defer log.Close()
+	// A background job ignores Ctrl-C, and passes that on. A handler is not passed on.
+	if signal.Ignored(os.Interrupt) {
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+	}
 	cmd := exec.Command("bash", "-c", fmt.Sprintf(leash, line))
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.dir, s.env, log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
