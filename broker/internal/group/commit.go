@@ -40,7 +40,7 @@ func CommitResponse(req *kmsg.OffsetCommitRequest, code int16) *kmsg.OffsetCommi
 // Commit stores offsets for a member, or for anyone while the group has no members.
 func (m *Machine) Commit(t *statelog.Turn, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
 	resp, proposals := m.propose(t, req, m.checkCommitter(t, req))
-	if len(proposals) == 0 || !m.accept(t, req.Group, proposals, (*group).committed) {
+	if len(proposals) == 0 || !m.accept(req.Group, proposals, (*group).committed) {
 		return resp
 	}
 	g := m.ensureGroup(req.Group)
@@ -116,8 +116,8 @@ func newOffset(now int64, req *kmsg.OffsetCommitRequest, p kmsg.OffsetCommitRequ
 
 // accept refuses all of the proposals unless there is room for all. replaced
 // returns the offset, if any, whose room a proposal takes over.
-func (m *Machine) accept(t *statelog.Turn, id string, proposals []proposal, replaced func(*group, partition) (offset, bool)) bool {
-	if m.roomForOffsets(t, id, proposals, replaced) {
+func (m *Machine) accept(id string, proposals []proposal, replaced func(*group, partition) (offset, bool)) bool {
+	if m.roomForOffsets(id, proposals, replaced) {
 		return true
 	}
 	for _, p := range proposals {
@@ -126,7 +126,7 @@ func (m *Machine) accept(t *statelog.Turn, id string, proposals []proposal, repl
 	return false
 }
 
-func (m *Machine) roomForOffsets(t *statelog.Turn, id string, proposals []proposal, replaced func(*group, partition) (offset, bool)) bool {
+func (m *Machine) roomForOffsets(id string, proposals []proposal, replaced func(*group, partition) (offset, bool)) bool {
 	g := m.groups[id]
 	if g == nil {
 		if !m.roomForGroup(id) {
@@ -143,5 +143,5 @@ func (m *Machine) roomForOffsets(t *statelog.Turn, id string, proposals []propos
 		}
 		more += max(n, 0) // what shrinks earns nothing, as it may be named many times
 	}
-	return m.within(id, "commit_bytes", size <= maxCommitBytes && (t.Room == 0 || size <= t.Room)) && m.roomForBytes(id, more)
+	return m.within(id, "commit_bytes", size <= m.limits.commitBytes) && m.roomForBytes(id, more)
 }

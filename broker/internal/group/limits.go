@@ -5,13 +5,21 @@ import "math"
 // limits bound what clients can make a machine hold. They refuse only growth,
 // so that the groups that exist go on working.
 type limits struct {
-	groups     int
-	bytes      int // of all groups and offsets
-	members    int // of one group, pending ones included
-	groupBytes int // of one group's members, which must fit one record
+	groups      int
+	bytes       int // of all groups and offsets
+	members     int // of one group, pending ones included
+	groupBytes  int // of one group's members, which must fit one record
+	commitBytes int // of one commit's records, each of which repeats the group's id
 }
 
-var defaultLimits = limits{groups: 50_000, bytes: 128 << 20, members: 10_000, groupBytes: 16 << 20}
+var defaultLimits = limits{groups: 50_000, bytes: 128 << 20, members: 10_000, groupBytes: 16 << 20, commitBytes: 16 << 20}
+
+// fit lowers the limits on what goes into one batch, if the log has less room.
+func (l *limits) fit(room int) {
+	if room > 0 {
+		l.groupBytes, l.commitBytes = min(l.groupBytes, room-groupOverhead), min(l.commitBytes, room)
+	}
+}
 
 const (
 	// maxNameBytes is the longest string of the records and the older responses.
@@ -19,8 +27,6 @@ const (
 	// maxIDPrefixBytes is how much of a client's name goes into its member id.
 	maxIDPrefixBytes = 255
 	maxProtocols     = 64
-	// maxCommitBytes bounds the records of one commit, each of which repeats the group's id.
-	maxCommitBytes = 16 << 20
 )
 
 // What each thing is counted as besides its strings: roughly its memory, and

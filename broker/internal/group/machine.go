@@ -71,6 +71,7 @@ func New(c Config) *Machine {
 // Start gives the groups that were replayed their timers. Every member gets a
 // whole session, however long the coordinator was away.
 func (m *Machine) Start(t *statelog.Turn) {
+	m.limits.fit(t.Room)
 	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
 		g := m.groups[id]
 		for _, mem := range g.members {

@@ -32,7 +32,7 @@ type place struct {
 // machine's partition. Its marker must not reach the machine before this turn.
 func (m *Machine) Stage(t *statelog.Turn, req *kmsg.OffsetCommitRequest, producerID int64, epoch int16) *kmsg.OffsetCommitResponse {
 	resp, proposals := m.propose(t, req, m.checkStager(req))
-	if len(proposals) == 0 || !m.accept(t, req.Group, proposals, func(g *group, p partition) (offset, bool) { return g.stagedBy(producerID, p) }) {
+	if len(proposals) == 0 || !m.accept(req.Group, proposals, func(g *group, p partition) (offset, bool) { return g.stagedBy(producerID, p) }) {
 		return resp
 	}
 	records := make([]record.Record, len(proposals))

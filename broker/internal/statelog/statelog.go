@@ -12,6 +12,7 @@
 package statelog
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"math"
@@ -99,15 +100,22 @@ func (t *Turn) Reply(to Caller, value any) { t.Replies = append(t.Replies, Reply
 // batches yields what the turn appends to the log.
 func (t *Turn) batches() iter.Seq[record.Batch] {
 	return func(yield func(record.Batch) bool) {
-		first, size := 0, 0
-		for i, r := range t.Records {
-			if size += len(r.Key) + len(r.Value); size < batchBytes && i < len(t.Records)-1 {
-				continue
+		most := min(batchBytes, cmp.Or(t.Room, batchBytes))
+		for rest := t.Records; len(rest) > 0; {
+			n := 1 // a larger record stands alone
+			for size := encodedBytes(rest[0]); n < len(rest) && size+encodedBytes(rest[n]) <= most; n++ {
+				size += encodedBytes(rest[n])
 			}
-			if !yield(record.Build(record.BuildOptions{}, t.Records[first:i+1]...)) {
+			if !yield(record.Build(record.BuildOptions{}, rest[:n]...)) {
 				return
 			}
-			first, size = i+1, 0
+			rest = rest[n:]
 		}
 	}
+}
+
+// encodedBytes is at least what a record without headers takes in a batch.
+func encodedBytes(r record.Record) int {
+	const framing = 32
+	return framing + len(r.Key) + len(r.Value)
 }

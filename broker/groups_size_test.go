@@ -1,11 +1,13 @@
 package broker
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 func TestACommitTooLargeForTheDiskBudgetIsRefusedAlone(t *testing.T) {
@@ -35,4 +37,16 @@ func TestACommitTooLargeForTheDiskBudgetIsRefusedAlone(t *testing.T) {
 	offer(70, kerr.InvalidCommitOffsetSize)
 	offer(20, nil)
 	w.commit()
+}
+
+func TestAMemberTooLargeForTheDiskBudgetIsRefused(t *testing.T) {
+	s := newStage(t, "local.disk.bytes=512KiB", "group.initial.rebalance.delay.ms=0")
+	s.commit("g", "t", 1) // which waits for the coordinator
+	for size, want := range map[int]error{300 << 10: kerr.GroupMaxSizeReached, 100 << 10: nil} {
+		join := kmsg.NewPtrJoinGroupRequest()
+		join.Version, join.Group, join.ProtocolType = 3, fmt.Sprint("g", size), "consumer"
+		join.SessionTimeoutMillis, join.RebalanceTimeoutMillis = 60_000, 60_000
+		join.Protocols = []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: make([]byte, size)}}
+		expectCode(t, ask[*kmsg.JoinGroupResponse](s.client, join).ErrorCode, want)
+	}
 }
