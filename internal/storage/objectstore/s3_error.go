@@ -67,6 +67,13 @@ func (e *s3Error) misdirected() bool {
 	return e.status == http.StatusTemporaryRedirect || e.code == "RequestTimeTooSkewed"
 }
 
+// connectionSpoilt reports MinIO's answer to a client that it believes has gone. Once a
+// request's body has paused for 30 s, it says so to every later request on that connection.
+func (e *s3Error) connectionSpoilt() bool {
+	const statusClientClosed = 499
+	return e.status == statusClientClosed
+}
+
 // passing reports whether the same request may well succeed in a moment.
 func (e *s3Error) passing() bool {
 	switch e.code {
@@ -75,7 +82,8 @@ func (e *s3Error) passing() bool {
 		return true
 	}
 	_, throttled := retry.DefaultThrottleErrorCodes[strings.TrimPrefix(e.code, "KMS.")]
-	return throttled || e.misdirected() || e.status == http.StatusRequestTimeout || e.status == http.StatusTooManyRequests ||
+	return throttled || e.misdirected() || e.connectionSpoilt() ||
+		e.status == http.StatusRequestTimeout || e.status == http.StatusTooManyRequests ||
 		e.status >= http.StatusInternalServerError && e.status != http.StatusNotImplemented
 }
 

@@ -5,6 +5,9 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -278,5 +281,33 @@ func TestAnUploadDamagedOnTheWayIsNotStored(t *testing.T) {
 	lists(t, b, "")
 	if hash := proxy.Requests()[0].Header.Get("X-Amz-Content-Sha256"); hash != "UNSIGNED-PAYLOAD" {
 		t.Fatalf("the body was hashed for its signature: %s", hash)
+	}
+}
+
+// MinIO does this to a connection whose request body has paused for 30 s.
+func TestAConnectionThatOnlyGets499IsDropped(t *testing.T) {
+	server := peers.FakeS3(t)
+	target, err := url.Parse(server.Endpoint)
+	succeeds(t, err)
+	var last, spoilt atomic.Value // the client's end of a connection
+	store := httputil.NewSingleHostReverseProxy(target)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if last.Store(r.RemoteAddr); r.RemoteAddr != spoilt.Load() {
+			store.ServeHTTP(w, r)
+			return
+		}
+		_, _ = io.Copy(io.Discard, r.Body)
+		w.WriteHeader(499)
+	}))
+	defer front.Close()
+	for name, endpoint := range map[string]string{"directly": front.URL, "behind the tests' proxy": s3proxy.New(t, front.URL).Endpoint} {
+		t.Run(name, func(t *testing.T) {
+			b := open(t, server.NewBucket(t), objectstore.Options{Endpoint: endpoint})
+			put(t, b, "first", text("v"), absent)
+			spoilt.Store(last.Load())
+			put(t, b, "second", text("v"), absent)
+			spoilt.Store(last.Load())
+			holds(t, b, "second", text("v"))
+		})
 	}
 }

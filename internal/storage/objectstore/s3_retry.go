@@ -52,6 +52,8 @@ func (b *s3Bucket) retry(ctx context.Context, attempts int, stall time.Duration,
 			}
 		case answered && !answer.passing():
 			return err
+		case answered && answer.connectionSpoilt():
+			b.client.transport.CloseIdleConnections() // of which it is one again
 		case errors.Is(err, errStalled):
 			// The idle connections most likely lead to the same place.
 			b.client.transport.CloseIdleConnections()

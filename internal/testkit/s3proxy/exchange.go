@@ -18,6 +18,9 @@ const minPause = 2 * time.Millisecond
 // bufferBytes keeps the proxy's share of a benchmark's cores small.
 const bufferBytes = 256 << 10
 
+// statusClientClosed is what MinIO answers for good on a connection that has timed out.
+const statusClientClosed = 499
+
 var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
 
 // exchange is one request on its way through the proxy.
@@ -58,6 +61,10 @@ func (x *exchange) run() {
 	if !replaced || f.Land {
 		reply, err := x.proxy.transport.RoundTrip(x.outgoing(ctx, body))
 		abortOn(err)
+		// Firn drops a connection that gets this answer, but cannot drop the proxy's.
+		if reply.StatusCode == statusClientClosed {
+			defer x.proxy.transport.CloseIdleConnections()
+		}
 		defer reply.Body.Close()
 		if !replaced {
 			x.answer(reply.StatusCode, reply.Header, reply.Body)
