@@ -13,7 +13,7 @@ LINTS := lint-go lint-shell lint-python lint-node lint-console lint-java lint-to
 # The linter's cache holds absolute paths, so another checkout's would give false findings.
 export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 
-.PHONY: build dist test race race-all chaos seeds planted soak fuzz lint $(LINTS) tools bench figures clean
+.PHONY: build dist darwin test race race-build race-all chaos seeds planted soak fuzz lint $(LINTS) tools bench figures clean
 
 # gRPC's trace pages use templates, which keep the linker from dropping any unused method.
 build:
@@ -25,11 +25,19 @@ dist:
 	.tools/bin/goreleaser release --clean $(if $(shell git tag --points-at HEAD),,--snapshot)
 	go test ./test/release -count 1 -timeout 20m -run 'Package|Archive|GitURL' -dist '$(CURDIR)/dist'
 
+# The packages that have files for one system only. `make dist` builds the rest for macOS.
+darwin:
+	GOOS=darwin GOARCH=arm64 go build ./internal/vfs ./broker/internal/wire ./internal/testkit/peers ./internal/testkit/firncluster
+
 test:
 	go test $(PACKAGES)
 
 race:
 	go test -race -short $(PACKAGES)
+
+# Fills the build cache for `make race`.
+race-build:
+	go list -race -test -export $(PACKAGES) >/dev/null
 
 # With the suites that run the binary, which is then built with the detector too.
 race-all:
