@@ -10,8 +10,9 @@ import (
 
 func keysAndNullsMakeTheRoundTrip(s *shell) {
 	s.create("users", 1, "cleanup.policy=compact")
+	// The tool's own timeout is 1.5 s, which a busy machine can miss.
 	s.output("ada:London\ngrace:New York\nada:Paris\ngrace:NULL\nalan:\n",
-		"kafka-console-producer --topic users --reader-property parse.key=true --reader-property key.separator=: --reader-property null.marker=NULL")
+		"kafka-console-producer --topic users --request-timeout-ms 60000 --reader-property parse.key=true --reader-property key.separator=: --reader-property null.marker=NULL")
 
 	const consume = "kafka-console-consumer --topic users --from-beginning --formatter-property print.offset=true --formatter-property print.key=true " +
 		"--formatter-property null.literal=<null> --max-messages "
