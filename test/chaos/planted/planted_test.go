@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
 	"github.com/firnlog/firn/test/chaos/history"
 )
@@ -58,29 +59,22 @@ func (b bug) overlay(t *testing.T) string {
 	dir, replaced := t.TempDir(), map[string]string{}
 	for i, e := range b.edits {
 		original, err := filepath.Abs(filepath.Join(root, e.file))
-		check(t, err)
+		must.Pass(t, err)
 		if replaced[original] != "" {
 			t.Fatalf("%s is edited twice", e.file)
 		}
 		source, err := os.ReadFile(original)
-		check(t, err)
+		must.Pass(t, err)
 		if n := strings.Count(string(source), e.sound); n != 1 {
 			t.Fatalf("%s has %q %d times; plant the bug where that code has gone", e.file, e.sound, n)
 		}
 		replaced[original] = filepath.Join(dir, fmt.Sprint(i, ".go"))
-		check(t, os.WriteFile(replaced[original], []byte(strings.Replace(string(source), e.sound, e.faulty, 1)), 0o600))
+		must.Pass(t, os.WriteFile(replaced[original], []byte(strings.Replace(string(source), e.sound, e.faulty, 1)), 0o600))
 	}
 	overlay, err := json.Marshal(map[string]any{"Replace": replaced})
-	check(t, err)
-	check(t, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600))
+	must.Pass(t, err)
+	must.Pass(t, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600))
 	return filepath.Join(dir, "overlay.json")
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func goCommand(t *testing.T, args ...string) *exec.Cmd {
