@@ -32,7 +32,7 @@ const (
 )
 
 // A load is two producers and a group, which retry as long as they may. Any error
-// that reaches a producer's caller fails the test.
+// that reaches a producer's caller fails the test, but for errCoordinatorForgotten.
 type load struct {
 	t       *testing.T
 	cluster *firncluster.Cluster
@@ -53,7 +53,7 @@ func startLoad(t *testing.T, c *firncluster.Cluster, factor int) *load {
 		l.repeat(func(n int) error { l.send(plain, n); return nil })
 		l.history.fail(plain.Flush(t.Context()))
 	})
-	l.producers.Go(func() { l.repeat(func(n int) error { return l.transact(atomic, n) }) })
+	l.producers.Go(func() { l.transactAll(atomic) })
 	l.join()
 	t.Cleanup(func() { l.producers.Wait(); l.leave() })
 	return l
@@ -116,12 +116,40 @@ func (l *load) send(client *kgo.Client, n int) {
 	}
 }
 
+// errCoordinatorForgotten is a race inside franz-go. It picks the coordinator for
+// AddPartitionsToTxn, and then looks that broker up again. If its metadata drops a dead
+// broker in between, the producer fails for good, with no answer of a broker's to blame.
+var errCoordinatorForgotten = errors.New("the client forgot the coordinator that it had picked")
+
+// transactAll replaces a producer that has lost that race, which aborts its transaction.
+func (l *load) transactAll(client *kgo.Client) {
+	defer func() { client.Close() }()
+	l.repeat(func(n int) error {
+		l.history.sending(atomicTopic)
+		for {
+			err := l.transact(client, n)
+			if !errors.Is(err, errCoordinatorForgotten) {
+				return err
+			}
+			l.t.Log(err)
+			successor, err := kgo.NewClient(client.Opts()...)
+			if err != nil {
+				return err
+			}
+			client.Close()
+			client = successor
+		}
+	})
+}
+
 func (l *load) transact(client *kgo.Client, n int) error {
 	ctx, records, commit := l.t.Context(), numbered(atomicTopic, n), n%abortEvery != 1
-	l.history.sending(atomicTopic)
 	err := client.BeginTransaction()
 	if err == nil {
 		err = client.ProduceSync(ctx, records...).FirstErr()
+		if err != nil && err.Error() == "unknown broker" { // which franz-go does not export
+			err = errCoordinatorForgotten
+		}
 	}
 	if err == nil {
 		err = client.EndTransaction(ctx, kgo.TransactionEndTry(commit))
