@@ -8,6 +8,8 @@ FUZZTIME ?= 10m
 DRIVERS := test/interop/clients/drivers
 SCRIPTS := .ci/run scripts/install-tools $(wildcard scripts/*.sh deploy/*.sh deploy/deb/*.sh deploy/aws/boot/*.sh test/deploy/aws/testdata/*.sh $(DRIVERS)/*/*.sh)
 TOOLS := $(CURDIR)/.tools
+# These suites only drive other programs, and -short skips that. Linking them for the detector would show nothing.
+IN_PROCESS = $(or $(shell go list $(PACKAGES) | grep -Ev '/test/(cluster|console|deploy|e2e|interop|limits|telemetry)(/|$$)'),$(PACKAGES))
 LINTS := lint-go lint-shell lint-python lint-node lint-console lint-java lint-tofu
 
 # The linter's cache holds absolute paths, so another checkout's would give false findings.
@@ -26,18 +28,19 @@ dist:
 	go test ./test/release -count 1 -timeout 20m -run 'Package|Archive|GitURL' -dist '$(CURDIR)/dist'
 
 # The packages that have files for one system only. `make dist` builds the rest for macOS.
+# The code is thrown away, so it is not optimized.
 darwin:
-	GOOS=darwin GOARCH=arm64 go build ./internal/vfs ./broker/internal/wire ./internal/testkit/peers ./internal/testkit/firncluster
+	GOOS=darwin GOARCH=arm64 go build -gcflags 'all=-N -l -dwarf=false' ./internal/vfs ./broker/internal/wire ./internal/testkit/peers ./internal/testkit/firncluster
 
 test:
 	go test $(PACKAGES)
 
 race:
-	go test -race -short $(PACKAGES)
+	go test -race -short $(IN_PROCESS)
 
 # Fills the build cache for `make race`.
 race-build:
-	go list -race -test -export $(PACKAGES) >/dev/null
+	go list -race -test -export $(IN_PROCESS) >/dev/null
 
 # With the suites that run the binary, which is then built with the detector too.
 race-all:
