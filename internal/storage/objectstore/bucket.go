@@ -50,6 +50,9 @@ type Bucket interface {
 	// After any error but ErrPrecondition and ErrDenied the write may still
 	// land, at any later time. ErrPrecondition may be the answer to a retry of
 	// a write that did land. Record.Swap resolves both doubts.
+	//
+	// A write without a condition may outlast the cancellation of ctx by 2 s, and
+	// succeed, if the store already has all of it.
 	Put(ctx context.Context, key string, body *io.SectionReader, cond Condition) (ETag, error)
 
 	// Get returns a whole object of at most MaxGetBytes. The caller owns the bytes.

@@ -135,6 +135,44 @@ func TestAnUploadThatTheStoreStopsTakingIsGivenUp(t *testing.T) {
 	})
 }
 
+func TestACanceledWriteWaitsBrieflyForAStoreThatHasAllOfIt(t *testing.T) {
+	const size, canceledAt = 100, time.Second
+	for name, c := range map[string]struct {
+		cond           objectstore.Condition
+		taken          int
+		answersAt, end time.Duration
+		want           error
+	}{
+		"which answers":             {always, size, 2 * time.Second, 2 * time.Second, nil},
+		"which hangs":               {always, size, time.Hour, 3 * time.Second, context.Canceled},
+		"and not for one with less": {always, size - 1, time.Hour, canceledAt, context.Canceled},
+		"unless it has a condition": {objectstore.Condition{Absent: true}, size, time.Hour, canceledAt, context.Canceled},
+	} {
+		t.Run(name, func(t *testing.T) {
+			taken := 0
+			store := func(r *http.Request) (*http.Response, error) {
+				n, _ := io.ReadFull(r.Body, make([]byte, c.taken))
+				select {
+				case <-time.After(c.answersAt):
+				case <-r.Context().Done():
+				}
+				more, _ := io.ReadAll(r.Body) // as a transport may, before it notices
+				taken += n + len(more)
+				return reply(http.StatusOK, http.NoBody), r.Context().Err()
+			}
+			onFakeClock(t, store, func(t *testing.T, b objectstore.Bucket) {
+				ctx, cancel := context.WithCancel(t.Context())
+				time.AfterFunc(canceledAt, cancel)
+				began := time.Now()
+				_, err := b.Put(ctx, "k", objectstore.Bytes(noise(size)), c.cond)
+				if !errors.Is(err, c.want) || time.Since(began) != c.end || taken != c.taken {
+					t.Fatalf("after %v the store has taken %d bytes, and the error is %v", time.Since(began), taken, err)
+				}
+			})
+		})
+	}
+}
+
 func TestAStoreThatIsTooSlowForALargeDeleteIsSentSmallerOnes(t *testing.T) {
 	const perKey = 100 * time.Millisecond
 	var deleted atomic.Int32

@@ -85,6 +85,11 @@ func (u *upload) send(ctx context.Context, withMD5 bool) (etag ETag, err error) 
 		u.inDoubt, retrying = u.inDoubt || retrying, true
 		// The SDK stops reading this before it returns, whatever the transport does.
 		in.Body = dog.reader(io.NewSectionReader(u.body, 0, u.body.Size()))
+		if u.cond == (Condition{}) { // those who set a condition settle their own doubts
+			var done func()
+			ctx, in.Body, done = linger(ctx, in.Body, u.body.Size())
+			defer done()
+		}
 		out, err := b.client.PutObject(ctx, &in, s3.WithAPIOptions(v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware))
 		if err != nil {
 			return err

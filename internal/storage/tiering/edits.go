@@ -29,6 +29,11 @@ func (l *Log) commit(ctx context.Context, edit func(*Manifest) error) error {
 	}))
 }
 
+// settle waits for the edits whose callers have stopped waiting. It makes no request.
+func (l *Log) settle(ctx context.Context) error {
+	return l.commit(ctx, func(*Manifest) error { return register.ErrUnchanged })
+}
+
 // owns reports whether m is still this log's to change.
 func (l *Log) owns(m *Manifest) error {
 	switch {

@@ -87,6 +87,8 @@ func (p *partitions) giveUp(ctx context.Context, logs []*Log) error {
 	c := p.node.catalog.Load()
 	return wide(slices.Values(logs), func(l *Log) error {
 		if c.TopicByID(l.Topic().ID) != nil {
+			// The listing for late PUTs will not come, so take those that have landed by now.
+			l.sweeper.keep(nil, l.sweeper.quietAt() != 0)
 			if err := l.release(ctx); err != nil {
 				return err
 			}
@@ -149,7 +151,7 @@ func (l *Log) release(ctx context.Context) error {
 	}
 	l.chores.retain.Stop()
 	// What this leaves, the next owner finds.
-	swept := l.Tidy(ctx) == nil
+	swept := errors.Join(l.settle(ctx), l.Tidy(ctx)) == nil
 	j := l.node.journal
 	remnant := Remnant{Incarnation: l.node.tenure.self, Journal: j.retire(l)}
 	if l.node.clustered() {

@@ -203,20 +203,58 @@ func TestASegmentThatIsDroppedInTheWriteThatReleasesItsLogIsSweptByTheNextOwner(
 	rig.Run(t, func(r *rig.Rig) {
 		r.Start()
 		p := r.Topic("t")
-		p.Upload("a=1", "b=1")
-		l, release := p.Log(), r.Hold(manifestPuts)
+		p.Upload("a=1")
+		p.Upload("b=1", "c=1")
 		var steps errgroup.Group
-		for _, step := range []func() error{
-			func() error { return l.Trim(r.Context(), 1) }, // whose write the other two wait for, and then share one
-			func() error { return l.Trim(r.Context(), 2) },
-			r.TryStop,
-		} {
+		begin := func(step func() error) {
 			steps.Go(step)
 			synctest.Wait()
 		}
-		release()
+		l, finishSweep := p.Log(), r.Hold(deletes)
+		begin(func() error { return l.Trim(r.Context(), 1) })
+		begin(r.TryStop) // whose last sweep waits
+		finishWrite := r.Hold(manifestPuts)
+		begin(func() error { return l.Trim(r.Context(), 2) }) // whose write the next and the release wait for, and then share one
+		begin(func() error { return l.Trim(r.Context(), 3) })
+		finishSweep()
+		synctest.Wait()
+		finishWrite()
 		r.Must(steps.Wait())
 		r.Start()
 		p.WantTidy()
+	})
+}
+
+func wantSegmentsAfterStop(r *rig.Rig, p rig.Partition, want int) {
+	r.T.Helper()
+	segments := p.Prefix() + "0"
+	r.Stop()
+	rig.Equal(r, "segments in the bucket", len(r.Bucket.Keys(segments)), want)
+}
+
+func TestAStopDeletesWhatAnEditThatItCutShortHasDropped(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t", "retention.ms=1000")
+		p.Upload("a=1")
+		release := r.Hold(manifestPuts)
+		r.Sleep(time.Minute) // retention is waiting for its commit
+		time.AfterFunc(time.Second, release)
+		time.AfterFunc(2*time.Second, r.Hold(deletes))
+		wantSegmentsAfterStop(r, p, 0)
+	})
+}
+
+func TestAStopDeletesAPutThatHasLandedLate(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t", "segment.ms=1")
+		r.When(segmentPuts.Nth(1), func(_ context.Context, do func() error) error {
+			time.AfterFunc(time.Minute, func() { r.Must(do()) })
+			return rig.ErrOutage
+		})
+		p.Produce("a=1")
+		r.Sleep(2 * time.Minute)
+		wantSegmentsAfterStop(r, p, 1)
 	})
 }
