@@ -128,13 +128,17 @@ func (p *partitions) dropDeleted(c *catalog.Catalog) error {
 		p.removing.Lock()
 		defer p.removing.Unlock()
 	}
-	for id, s := range p.all() {
-		if c.TopicByID(id.topic) != nil {
-			continue
+	deleted := p.all()
+	maps.DeleteFunc(deleted, func(id partitionID, _ slot) bool { return c.TopicByID(id.topic) != nil })
+	for _, s := range deleted {
+		if s.log != nil { // all first, so that their uploads end side by side
+			s.log.halt(fmt.Errorf("%w: %s has been deleted", ErrUnknownPartition, s.name))
 		}
+	}
+	for id, s := range deleted {
 		if s.log != nil {
 			// A failure to sync what is about to be removed is of no interest.
-			_ = s.log.close(fmt.Errorf("%w: %s has been deleted", ErrUnknownPartition, s.name))
+			_ = s.log.close(ErrUnknownPartition)
 		}
 		// By name, since its head may be too damaged to say whose it is.
 		if err := p.node.dir.RemoveHead(s.name); err != nil {

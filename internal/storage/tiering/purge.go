@@ -28,6 +28,9 @@ const deletionGrace = time.Hour
 // broker needs the mark to know that its heads may go.
 const holderCheck = time.Minute
 
+// lastPurgeTime bounds how long deleted topics hold up a stop.
+const lastPurgeTime = 5 * time.Second
+
 // purger removes the objects of the topics that the catalog marks deleted.
 type purger struct {
 	node  *node
@@ -123,6 +126,17 @@ func (p *purger) empty(ctx context.Context, d catalog.Deletion) (int64, error) {
 	defer p.mu.Unlock()
 	p.emptied[topic] = again
 	return again, nil
+}
+
+// finish deletes what a stop would otherwise leave of deleted topics. The task must have been stopped.
+func (p *purger) finish(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, lastPurgeTime)
+	defer cancel()
+	for _, d := range p.ready.Load().Deleted {
+		if !p.isPurged(d.ID) {
+			_ = p.deleteSegments(ctx, d.ID) // any broker that runs later deletes the rest
+		}
+	}
 }
 
 // deleteSegments unpublishes a topic's segments first.

@@ -132,7 +132,9 @@ func (s *Store) Close(ctx context.Context) error {
 	if err == nil && n.tenure.record.Load().Journal.Used {
 		_ = n.litter.task.Run(ctx) // the next broker to start deletes what this leaves
 	}
-	if err != nil && !errors.Is(err, ErrReplaced) {
+	if err == nil {
+		s.purger.finish(ctx)
+	} else if !errors.Is(err, ErrReplaced) {
 		err = fmt.Errorf("the bucket was not released, so keep %s and start on it again: %w", s.node.DataDir, err)
 	}
 	return errors.Join(err, s.shut())

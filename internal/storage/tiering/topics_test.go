@@ -61,6 +61,44 @@ func TestADeletionIsFinishedAfterACrash(t *testing.T) {
 	})
 }
 
+func TestAStopFinishesADeletionUnlessThatTakesLong(t *testing.T) {
+	for delay, keys := range map[time.Duration]int{time.Second: 1, time.Hour: 2} {
+		rig.Run(t, func(r *rig.Rig) {
+			r.Start()
+			p := r.Topic("t")
+			p.Upload("a=1")
+			prefix, began := p.Prefix(), time.Now()
+			defer time.AfterFunc(delay, r.Hold(deletes)).Stop()
+			p.Delete()
+			r.Stop()
+			rig.Equal(r, "keys", len(r.Bucket.Keys(prefix)), keys)
+			rig.Equal(r, "the time to stop", time.Since(began), min(delay, 5*time.Second))
+		})
+	}
+}
+
+func TestADeletedTopicsUploadsEndSideBySide(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		topic, err := r.Store.CreateTopic(r.Context(), "t", 4, 1, map[string]string{"segment.ms": "1"})
+		r.Must(err)
+		r.When(segmentPuts, func(ctx context.Context, _ func() error) error {
+			<-ctx.Done()
+			time.Sleep(2 * time.Second) // as when S3 has the whole body
+			return ctx.Err()
+		})
+		for _, l := range r.Store.Logs() {
+			_, err := l.Append(r.Context(), rig.Batch("a=1"))
+			r.Must(err)
+		}
+		r.Sleep(time.Second)
+		r.WantRequests(segmentPuts, int(topic.Partitions))
+		began := time.Now()
+		r.Partition("t").Delete()
+		rig.Equal(r, "the time to delete", time.Since(began), 2*time.Second)
+	})
+}
+
 func TestATopicThatTheCatalogDoesNotMarkKeepsItsObjects(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
 		r.Start()

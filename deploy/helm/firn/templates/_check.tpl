@@ -17,7 +17,7 @@
   image.repository and image.tag make {{ print $v.image.repository ":" $v.image.tag | quote }}; write them as registry.example/firn and 1.2.3
 {{- end }}
 {{- if lt (int $v.terminationGracePeriodSeconds) 60 }}
-  terminationGracePeriodSeconds is {{ $v.terminationGracePeriodSeconds }}; give 60 or more, since the last upload may not begin for 35 s
+  terminationGracePeriodSeconds is {{ $v.terminationGracePeriodSeconds }}; give 60 or more, since the last upload may not begin for 40 s
 {{- end }}
 {{- if not (regexMatch `^[1-9][0-9]*(\.[0-9]+)?[MGT]i?$` (toString $v.persistence.size)) }}
   persistence.size is {{ toJson $v.persistence.size }}; write a size such as 100Gi
