@@ -23,6 +23,8 @@ const (
 	accessKey = "firn-test"
 	secretKey = "firn-test-secret"
 	region    = "us-east-1"
+
+	logTail = 4 << 10
 )
 
 // S3Server is an S3 server on loopback.
@@ -56,6 +58,11 @@ func startS3(t testing.TB, name string, plan func(dir string) (addr string, env,
 		process := startServer(t, dir, append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}, env...), command...)
 		s := newS3Server(t, "http://"+addr)
 		if s.Dir = dir; s.awaitReady(t.Context(), process.exited) {
+			t.Cleanup(func() {
+				if process.stop(); t.Failed() && process.output.Len() > 0 {
+					t.Logf("the log of %s ends:\n%s", name, process.output.Bytes()[max(process.output.Len()-logTail, 0):])
+				}
+			})
 			return s
 		}
 		if process.stop(); attempt == startAttempts {
@@ -64,11 +71,12 @@ func startS3(t testing.TB, name string, plan func(dir string) (addr string, env,
 	}
 }
 
+// awaitReady makes a bucket, since SeaweedFS can list them before it has reached all its parts.
 func (s *S3Server) awaitReady(ctx context.Context, exited <-chan struct{}) bool {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	for {
-		if _, err := s.Client.ListBuckets(ctx, &s3.ListBucketsInput{}); err == nil {
+	for n := 0; ; n++ {
+		if _, err := s.Client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: aws.String(fmt.Sprint("ready-", n))}); err == nil {
 			return true
 		}
 		select {
