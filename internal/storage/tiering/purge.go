@@ -9,6 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/firnlog/firn/internal/catalog"
 	"github.com/firnlog/firn/internal/clock"
 	"github.com/firnlog/firn/internal/format"
@@ -28,6 +31,9 @@ const deletionGrace = time.Hour
 // broker needs the mark to know that its heads may go.
 const holderCheck = time.Minute
 
+// purgeWidth is how many deleted topics are worked on at once.
+const purgeWidth = 16
+
 // lastPurgeTime bounds how long deleted topics hold up a stop.
 const lastPurgeTime = 5 * time.Second
 
@@ -36,6 +42,8 @@ type purger struct {
 	node  *node
 	task  *task.Task
 	ready atomic.Pointer[catalog.Catalog] // one whose deleted topics' logs are closed
+	// marking bounds the requests for the manifests of all topics together.
+	marking *semaphore.Weighted
 
 	mu sync.Mutex
 	// emptied holds, for each topic that has been emptied, the steady time at which to look
@@ -44,7 +52,7 @@ type purger struct {
 }
 
 func newPurger(n *node) *purger {
-	p := &purger{node: n, emptied: map[uid.ID]int64{}}
+	p := &purger{node: n, marking: semaphore.NewWeighted(width), emptied: map[uid.ID]int64{}}
 	p.task = task.New(task.Logged(n.Logger, "deleting topics", p.run))
 	return p
 }
@@ -55,30 +63,57 @@ func (p *purger) closed(c *catalog.Catalog) {
 	}
 }
 
+// run takes the newest deletion first, even one that comes meanwhile. After a start it
+// has every mark of the last hour to look at, and most of those need nothing.
 func (p *purger) run(ctx context.Context) (int64, error) {
-	c, due := p.ready.Load(), clock.Never
-	var errs []error
-	for _, d := range c.Deleted {
-		if !p.node.catalog.Load().IsDeleted(d.ID) {
-			continue // forgotten since
-		}
-		if forget := clock.Add(d.Time, deletionGrace.Milliseconds()); forget <= clock.Now() && p.isPurged(d.ID) {
-			holders, err := p.node.topicHolders(ctx, d)
-			if err == nil && len(holders.Awaited) == 0 {
-				err = p.forget(ctx, d.ID)
-			} else {
-				due = min(due, clock.After(holderCheck))
+	var (
+		group errgroup.Group
+		mu    sync.Mutex
+		errs  []error
+		c     *catalog.Catalog
+	)
+	group.SetLimit(purgeWidth)
+	due, seen := clock.Never, map[uid.ID]bool{}
+	for c != p.ready.Load() {
+		c = p.ready.Load()
+		for _, d := range slices.Backward(c.Deleted) {
+			if c != p.ready.Load() {
+				break
 			}
-			errs = append(errs, err)
-		} else {
-			again, err := p.empty(ctx, d)
-			if errs = append(errs, err); again != 0 {
-				forget = clock.When(again)
+			if seen[d.ID] {
+				continue
 			}
-			due = min(due, forget)
+			seen[d.ID] = true
+			group.Go(func() error {
+				next, err := p.tend(ctx, d)
+				mu.Lock()
+				defer mu.Unlock()
+				due, errs = min(due, next), append(errs, err)
+				return nil
+			})
 		}
 	}
+	_ = group.Wait()
 	return due, errors.Join(append(errs, p.report(ctx, c))...)
+}
+
+// tend does what is due for one deletion, and returns when more will be.
+func (p *purger) tend(ctx context.Context, d catalog.Deletion) (int64, error) {
+	if !p.node.catalog.Load().IsDeleted(d.ID) {
+		return clock.Never, nil // forgotten since
+	}
+	forgetAt := clock.Add(d.Time, deletionGrace.Milliseconds())
+	if forgetAt > clock.Now() || !p.isPurged(d.ID) {
+		again, err := p.empty(ctx, d)
+		if again != 0 {
+			return clock.When(again), err
+		}
+		return forgetAt, err
+	}
+	if holders, err := p.node.topicHolders(ctx, d); err != nil || len(holders.Awaited) > 0 {
+		return clock.After(holderCheck), err
+	}
+	return clock.Never, p.forget(ctx, d.ID)
 }
 
 // report tells a cluster up to which deletion this broker has nothing left. A head
@@ -132,7 +167,7 @@ func (p *purger) empty(ctx context.Context, d catalog.Deletion) (int64, error) {
 func (p *purger) finish(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, lastPurgeTime)
 	defer cancel()
-	for _, d := range p.ready.Load().Deleted {
+	for _, d := range slices.Backward(p.ready.Load().Deleted) {
 		if !p.isPurged(d.ID) {
 			_ = p.deleteSegments(ctx, d.ID) // any broker that runs later deletes the rest
 		}
@@ -194,6 +229,10 @@ func (p *purger) list(ctx context.Context, topic uid.ID) (manifests, objects []s
 }
 
 func (p *purger) markDeleted(ctx context.Context, key string) error {
+	if err := p.marking.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer p.marking.Release(1)
 	r, err := register.Open[Manifest](ctx, p.node.Bucket, key)
 	if errors.Is(err, format.ErrCorrupt) || errors.Is(err, objectstore.ErrNotFound) {
 		return nil // nobody can commit to it either

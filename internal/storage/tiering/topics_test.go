@@ -99,6 +99,32 @@ func TestADeletedTopicsUploadsEndSideBySide(t *testing.T) {
 	})
 }
 
+// After a start, every topic that was deleted in the last hour is looked at again.
+func TestEarlierDeletionsDoNotHoldUpANewOne(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		for range 200 {
+			r.Topic("earlier").Delete()
+		}
+		p := r.Topic("t")
+		p.Upload("a=1")
+		prefix := p.Prefix()
+		r.Stop()
+		listings := rig.On(fakebucket.List, "topics/")
+		r.When(listings, func(_ context.Context, do func() error) error {
+			time.Sleep(time.Second)
+			return do()
+		})
+		r.Bucket.ResetRequests()
+		r.Start()
+		p.Delete()
+		r.Sleep(3 * time.Second)
+		rig.Equal(r, "keys", strings.Join(r.Bucket.Keys(prefix), " "), prefix+"manifest")
+		r.Sleep(time.Minute)
+		r.WantRequests(listings, 201)
+	})
+}
+
 func TestATopicThatTheCatalogDoesNotMarkKeepsItsObjects(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
 		r.Start()
