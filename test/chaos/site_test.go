@@ -62,7 +62,10 @@ func (r *round) newSite() *site {
 		"cache.bytes=" + pick(random, "1048576", "268435456"),
 	}}
 	if r.forgetAfter > 0 {
-		s.settings = append(s.settings, fmt.Sprint("producer.id.expiration.ms=", r.forgetAfter.Milliseconds()))
+		// The offsets topic keeps markers for a day, so by its dirty ratio alone it would be compacted ever more rarely.
+		for _, name := range []string{"producer.id.expiration.ms", "log.cleaner.max.compaction.lag.ms"} {
+			s.settings = append(s.settings, fmt.Sprint(name, "=", r.forgetAfter.Milliseconds()))
+		}
 	}
 	s.Cluster = firncluster.New(t, s.settings...)
 	if random.IntN(3) == 0 {
