@@ -63,8 +63,8 @@ func (p *purger) closed(c *catalog.Catalog) {
 	}
 }
 
-// run takes the newest deletion first, even one that comes meanwhile. After a start it
-// has every mark of the last hour to look at, and most of those need nothing.
+// run takes the newest deletion next, until none is waiting. After a start it has
+// every mark of the last hour to look at, and most of those need nothing.
 func (p *purger) run(ctx context.Context) (int64, error) {
 	var (
 		group errgroup.Group
