@@ -38,16 +38,22 @@ func TestTheSweeperTakesOnlyOrphansOfItsOwnEpochOrEarlier(t *testing.T) {
 	})
 }
 
+// withALatePut returns a partition whose first upload was given up, and has landed since.
+func withALatePut(r *rig.Rig) rig.Partition {
+	r.Start()
+	p := r.Topic("t", "segment.ms=1")
+	r.When(segmentPuts.Nth(1), func(_ context.Context, do func() error) error {
+		time.AfterFunc(time.Minute, func() { r.Must(do()) })
+		return rig.ErrOutage
+	})
+	p.Produce("a=1")
+	r.Sleep(2 * time.Minute)
+	return p
+}
+
 func TestAPutThatLandsLateIsSweptToo(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
-		r.Start()
-		p := r.Topic("t", "segment.ms=1")
-		r.When(segmentPuts.Nth(1), func(_ context.Context, do func() error) error {
-			time.AfterFunc(time.Minute, func() { r.Must(do()) })
-			return rig.ErrOutage
-		})
-		p.Produce("a=1")
-		r.Sleep(2 * time.Minute)
+		p := withALatePut(r)
 		rig.Equal(r, "objects with the late one", len(r.Bucket.Keys(p.Prefix())), 3)
 		r.Sleep(4 * time.Minute)
 		p.WantTidy()
@@ -247,14 +253,7 @@ func TestAStopDeletesWhatAnEditThatItCutShortHasDropped(t *testing.T) {
 
 func TestAStopDeletesAPutThatHasLandedLate(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
-		r.Start()
-		p := r.Topic("t", "segment.ms=1")
-		r.When(segmentPuts.Nth(1), func(_ context.Context, do func() error) error {
-			time.AfterFunc(time.Minute, func() { r.Must(do()) })
-			return rig.ErrOutage
-		})
-		p.Produce("a=1")
-		r.Sleep(2 * time.Minute)
+		p := withALatePut(r)
 		wantSegmentsAfterStop(r, p, 1)
 	})
 }
