@@ -71,17 +71,11 @@ func startS3(t testing.TB, name string, plan func(dir string) (addr string, env,
 	}
 }
 
-// awaitReady makes and deletes a bucket, since SeaweedFS can list them before it has reached all its parts.
 func (s *S3Server) awaitReady(ctx context.Context, exited <-chan struct{}) bool {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	for n := 0; ; n++ {
-		name := aws.String(fmt.Sprint("ready-", n))
-		_, err := s.Client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: name})
-		if err == nil {
-			_, err = s.Client.DeleteBucket(ctx, &s3.DeleteBucketInput{Bucket: name})
-		}
-		if err == nil {
+	for {
+		if _, err := s.Client.ListBuckets(ctx, &s3.ListBucketsInput{}); err == nil {
 			return true
 		}
 		select {
