@@ -114,16 +114,22 @@ func TestARevocationThatAnotherBrokerHasNotReadIsNotCalledDone(t *testing.T) {
 }
 
 func TestClientsThatHaveEveryConnectionDoNotKeepOutBrokers(t *testing.T) {
-	b := startCluster(t, 1, "max.connections=3").nodes[1]
+	const places = 3
+	b := startCluster(t, 1, fmt.Sprint("max.connections=", places)).nodes[1]
 	served := func() bool {
 		c := b.dial()
 		_, _ = c.conn.Write(wiretest.Frame(metadataRequest(), 1)) // it may have been closed already
 		n, _ := c.conn.Read(make([]byte, 1))
 		return n > 0
 	}
-	eventually(t, "the broker is full", func() bool { return !served() })
-	for range sparePeerConnections + 1 {
-		expectEqual(t, "a client is served in a spare place", served(), false)
+	// A refusal may be followed by an admission, as the broker has yet to close the
+	// connection with which it tried its own address. The harness has one place.
+	for admitted, refused := 1, 0; refused <= sparePeerConnections; {
+		if !served() {
+			refused++
+		} else if admitted++; admitted > places {
+			t.Fatal("a client is served in a spare place")
+		}
 	}
 	asker := &peer.Client{Secret: b.store.Catalog().Secret[:]}
 	defer asker.Close()
