@@ -3,9 +3,7 @@ package console
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -13,6 +11,7 @@ import (
 	"github.com/firnlog/firn/internal/testkit/certs"
 	"github.com/firnlog/firn/internal/testkit/firnproc"
 	"github.com/firnlog/firn/internal/testkit/must"
+	"github.com/firnlog/firn/internal/testkit/peers"
 )
 
 func TestConsole(t *testing.T) {
@@ -191,22 +190,8 @@ func itWorksBehindTLSAndALoginAndShowsWhatTheACLsAllow(t *testing.T, chromium *b
 	})
 }
 
-// quickDir is a temporary directory, in memory if the machine has room there. That
-// spares a large topic its syncs, which are most of its time.
-func quickDir(t *testing.T) string {
-	const memory, room = "/dev/shm", 1 << 30
-	var fs syscall.Statfs_t
-	if syscall.Statfs(memory, &fs) != nil || fs.Bavail*uint64(fs.Bsize) < room {
-		return t.TempDir()
-	}
-	dir, err := os.MkdirTemp(memory, "firn-console-")
-	must.Pass(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	return dir
-}
-
 func tenThousandPartitionsCanBeBrowsedByKeyboard(t *testing.T, chromium *browser) {
-	b := firnproc.Start(t, firnproc.Options{DataDir: quickDir(t)})
+	b := firnproc.Start(t, firnproc.Options{DataDir: peers.QuickDir(t)})
 	b.Do("", "topic", "create", "wide", "--partitions", "10000", "--timeout", firnproc.Patience.String())
 	write(t, b, "wide", 7777, 3, 1)
 	p := chromium.open(t, "http://"+b.Admin, nil)

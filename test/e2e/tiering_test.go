@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"flag"
 	"net/http"
 	"os"
 	"slices"
@@ -16,28 +17,25 @@ import (
 	"github.com/firnlog/firn/internal/testkit/s3proxy"
 )
 
-const (
-	// The race detector watches every byte of every codec, so it gets a scale model.
-	shrink      = firnproc.Slowdown * firnproc.Slowdown
-	volume      = 2 << 30 / shrink
-	diskBudget  = 256 << 20 / shrink
-	objectBytes = 64 << 20 / shrink
-	liveKeys    = 25_000 / shrink
-	// diskAllowance is for what the budget leaves out: indexes, state files and
-	// the rounding to blocks.
-	diskAllowance = 4 << 20
-)
+// diskAllowance is for what the budget leaves out: indexes, state files and the
+// rounding to blocks.
+const diskAllowance = 4 << 20
+
+var seaweedShrink = flag.Int("seaweedfs-shrink", 8, "what the 2 GiB are divided by on SeaweedFS")
 
 func TestTwoGiBPassThroughASmallDiskAndAreCompactedFromTheBucketAlone(t *testing.T) {
-	t.Run("MinIO", func(t *testing.T) { passThroughAndCompact(t, newBucket(t)) })
+	t.Run("MinIO", func(t *testing.T) { passThroughAndCompact(t, newBucket(t), 1) })
 	t.Run("SeaweedFS", func(t *testing.T) {
 		firnproc.Binary(t)
 		server := peers.SeaweedFS(t)
-		passThroughAndCompact(t, &bucket{t, server, server.NewBucket(t)})
+		passThroughAndCompact(t, &bucket{t, server, server.NewBucket(t)}, *seaweedShrink)
 	})
 }
 
-func passThroughAndCompact(t *testing.T, bucket *bucket) {
+// passThroughAndCompact runs a scale model, in which every size is divided by shrink.
+func passThroughAndCompact(t *testing.T, bucket *bucket, shrink int) {
+	shrink = max(shrink, firnproc.Slowdown*firnproc.Slowdown) // the race detector watches every byte of every codec
+	volume, diskBudget, objectBytes, liveKeys := int64(2<<30/shrink), 256<<20/shrink, 64<<20/shrink, 25_000/shrink
 	b := firnproc.Start(t, bucket.options("local.disk.bytes="+strconv.Itoa(diskBudget), "object.bytes="+strconv.Itoa(objectBytes)))
 	// No log is dirtier than 1, so nothing is compacted until it is asked for.
 	partitions := createTopic(b, "users", 3, "cleanup.policy=compact", "min.cleanable.dirty.ratio=1")
@@ -46,7 +44,7 @@ func passThroughAndCompact(t *testing.T, bucket *bucket) {
 	w := newWorkload(t, b, kgo.MaxBufferedBytes(16<<20/shrink))
 	for w.bytes < volume {
 		p := partitions[w.random.IntN(len(partitions))]
-		if share := float64(w.bytes) / volume; share > 0.25 && share < 0.65 {
+		if share := float64(w.bytes) / float64(volume); share > 0.25 && share < 0.65 {
 			w.put(p, "once-"+strconv.FormatInt(w.records, 10), 2<<10) // whole segments have nothing to drop
 		} else {
 			w.churn(p, liveKeys, 2<<10)
@@ -54,7 +52,7 @@ func passThroughAndCompact(t *testing.T, bucket *bucket) {
 	}
 	w.settle(partitions)
 	b.Stop()
-	expectWithinBudget(t, "producing", peak())
+	expectWithinBudget(t, "producing", peak(), int64(diskBudget))
 
 	before := bucket.inspect("users")
 	var stored int64
@@ -76,7 +74,7 @@ func passThroughAndCompact(t *testing.T, bucket *bucket) {
 	b.Start()
 	peak = watchDisk(t, b)
 	t.Logf("%d records take %d MiB\n%s", w.records, stored>>20, b.Do("", "compact", "users"))
-	expectWithinBudget(t, "compacting", peak())
+	expectWithinBudget(t, "compacting", peak(), int64(diskBudget))
 	expectOnlyChangedSegmentsPulled(t, w.model, before, bucket.inspect("users"), proxy.Requests())
 
 	// The tombstones have a day to live.
@@ -85,7 +83,7 @@ func passThroughAndCompact(t *testing.T, bucket *bucket) {
 	bucket.expectNoOrphan("users")
 }
 
-func expectWithinBudget(t *testing.T, while string, peak int64) {
+func expectWithinBudget(t *testing.T, while string, peak, diskBudget int64) {
 	t.Helper()
 	t.Logf("while %s, the data directory reached %.1f MiB", while, float64(peak)/(1<<20))
 	if peak > diskBudget+diskAllowance {

@@ -60,6 +60,7 @@ func Java(t testing.TB, classPath []string, class string, args ...string) *exec.
 	t.Helper()
 	options := []string{
 		"-Xmx512m", "-XX:+UseSerialGC", "-XX:-UsePerfData",
+		"-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote", // a quarter of a tool's start
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 		"-cp", strings.Join(classPath, string(os.PathListSeparator)), class,
 	}
