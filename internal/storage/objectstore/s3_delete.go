@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"path"
 	"slices"
@@ -165,7 +166,7 @@ func (b *s3Bucket) deleteObjects(ctx context.Context, ids []types.ObjectIdentifi
 		ids = ids[len(pending):]
 		err := b.work(ctx, func(ctx context.Context, _ *watchdog) error {
 			in := &s3.DeleteObjectsInput{Bucket: &b.name, Delete: &types.Delete{Objects: pending}}
-			out, err := b.client.DeleteObjects(ctx, in, s3.WithAPIOptions(useContentMD5))
+			out, err := b.client.DeleteObjects(ctx, in, s3.WithAPIOptions(useContentMD5, hideWriteTo))
 			if err != nil {
 				return err
 			}
@@ -223,4 +224,20 @@ func useContentMD5(stack *middleware.Stack) error {
 		return err
 	}
 	return smithyhttp.AddContentChecksumMiddleware(stack)
+}
+
+// hideWriteTo leaves a request's body nothing but Read and Seek. net/http copies from a
+// body once more after its last byte. The SDK's WriteTo fails that if the answer has begun
+// by then, and the connection is closed under the answer.
+func hideWriteTo(stack *middleware.Stack) error {
+	hide := func(ctx context.Context, in middleware.BuildInput, next middleware.BuildHandler) (_ middleware.BuildOutput, _ middleware.Metadata, err error) {
+		r := in.Request.(*smithyhttp.Request)
+		if body, ok := r.GetStream().(io.ReadSeeker); ok {
+			if in.Request, err = r.SetStream(struct{ io.ReadSeeker }{body}); err != nil {
+				return middleware.BuildOutput{}, middleware.Metadata{}, err
+			}
+		}
+		return next.HandleBuild(ctx, in)
+	}
+	return stack.Build.Add(middleware.BuildMiddlewareFunc("HideWriteTo", hide), middleware.Before)
 }

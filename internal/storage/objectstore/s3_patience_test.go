@@ -201,3 +201,25 @@ func TestAStoreThatIsTooSlowForALargeDeleteIsSentSmallerOnes(t *testing.T) {
 		}
 	})
 }
+
+// net/http closes a connection, and so cuts its answer, if this last copy fails.
+func TestABodyThatWasSentWholeEndsCleanlyAfterItsAnswerHasBegun(t *testing.T) {
+	var bodies []io.Reader
+	store := func(r *http.Request) (*http.Response, error) {
+		bodies = append(bodies, r.Body)
+		_, err := io.CopyN(io.Discard, r.Body, r.ContentLength)
+		return reply(http.StatusOK, strings.NewReader(confirmOnly("a").Body)), err
+	}
+	onFakeClock(t, store, func(t *testing.T, b objectstore.Bucket) {
+		succeeds(t, tryPut(t, b, "a", text("a"), always))
+		succeeds(t, tryPut(t, b, "a", text("a"), absent))
+		succeeds(t, b.Delete(t.Context(), "a"))
+	})
+	if len(bodies) != 3 {
+		t.Fatalf("%d requests were sent", len(bodies))
+	}
+	for _, body := range bodies {
+		_, err := io.Copy(io.Discard, body)
+		succeeds(t, err)
+	}
+}
