@@ -205,6 +205,7 @@ func TestAnErasureOfADeletedTopicWaitsForItsRecordsInAPeersJournal(t *testing.T)
 func TestAnErasureOfADeletedTopicWaitsForAPeersHeadThatCannotSayWhoseItIs(t *testing.T) {
 	runPair(t, func(one, two *rig.Rig) {
 		one.Topic("t").Produce("k=private")
+		one.Refuse(segmentPuts) // or it could erase the record before it crashes
 		two.Follow()
 		id := begin(two, "k")
 		one.Crash()
