@@ -39,7 +39,7 @@ var quickStart = []string{"-XX:TieredStopAtLevel=1", "-Xms128m", "-Djava.net.pre
 // ServerJVM is how kafka-server-start.sh runs a broker.
 var ServerJVM = []string{
 	"-Xms1g", "-Xmx1g", "-XX:-UseSerialGC", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
-	"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15", "-XX:+BytecodeVerificationRemote", "-Djava.net.preferIPv4Stack=true",
+	"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15", "-Djava.net.preferIPv4Stack=true",
 }
 
 // oneNode is what Kafka needs to run alone, and to survive a loaded machine.

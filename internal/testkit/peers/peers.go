@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -60,9 +61,11 @@ func Java(t testing.TB, classPath []string, class string, args ...string) *exec.
 	t.Helper()
 	options := []string{
 		"-Xmx512m", "-XX:+UseSerialGC", "-XX:-UsePerfData",
-		"-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote", // a quarter of a tool's start
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 		"-cp", strings.Join(classPath, string(os.PathListSeparator)), class,
+	}
+	if !isBenchmark(t) { // verifying is a quarter of a tool's start
+		options = slices.Insert(options, 0, "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote")
 	}
 	return Command(t, program(t, "java", jdkHint), append(options, args...)...)
 }
@@ -121,6 +124,12 @@ func libraries(t testing.TB, name string) string {
 		missing(t, dir, "run scripts/install-tools "+name)
 	}
 	return dir
+}
+
+// isBenchmark reports whether a peer must run as it would for a user.
+func isBenchmark(t testing.TB) bool {
+	_, is := t.(*testing.B)
+	return is
 }
 
 func skipIfShort(t testing.TB, name string) {

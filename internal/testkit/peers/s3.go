@@ -50,7 +50,7 @@ func FakeS3(t testing.TB) *S3Server {
 func startS3(t testing.TB, name string, plan func(dir string) (addr string, env, command []string)) *S3Server {
 	t.Helper()
 	for attempt := 1; ; attempt++ {
-		dir := newQuickDir(t, name) // the server's keeper deletes it, also after a kill
+		dir := newQuickDir(t, name, roomForBuckets) // the server's keeper deletes it, also after a kill
 		addr, env, command := plan(dir)
 		process := startServer(t, dir, append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}, env...), command...)
 		s := newS3Server(t, "http://"+addr)
