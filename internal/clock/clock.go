@@ -15,6 +15,10 @@ import (
 // Never is later than every other time.
 const Never int64 = math.MaxInt64
 
+// MinJump is the least change of Skew that means something. It is well above what
+// reading two clocks can differ by.
+const MinJump = time.Second
+
 var (
 	started = time.Now()
 	jumped  atomic.Int64

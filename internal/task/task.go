@@ -115,8 +115,9 @@ func (t *Task) start() {
 		waiters := t.waiters
 		t.cancel, t.again, t.waiters, t.span = cancel, false, nil, telemetry.Span{}
 		t.runs.Go(func() {
+			skew := clock.Skew()
 			due, err := t.fn(ctx)
-			t.finish(due, err)
+			t.finish(due, skew, err)
 			for _, w := range waiters {
 				w <- err
 			}
@@ -124,7 +125,7 @@ func (t *Task) start() {
 	}
 }
 
-func (t *Task) finish(due int64, err error) {
+func (t *Task) finish(due, skew int64, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.cancel()
@@ -139,8 +140,18 @@ func (t *Task) finish(due int64, err error) {
 	case err != nil:
 		t.arm(t.backoff.Next())
 	case due != clock.Never:
-		t.arm(time.Duration(min(max(due-clock.Now(), 0), maxSleep.Milliseconds())) * time.Millisecond)
+		t.arm(until(due, skew))
 	}
+}
+
+// until returns the sleep after a run that began with the given skew. If the clock has
+// been set back since, due may count from before that, so the task is asked again.
+func until(due, skew int64) time.Duration {
+	left := min(max(due-clock.Now(), 0), maxSleep.Milliseconds())
+	if skew-clock.Skew() >= clock.MinJump.Milliseconds() {
+		return 0
+	}
+	return time.Duration(left) * time.Millisecond
 }
 
 func (t *Task) arm(d time.Duration) {

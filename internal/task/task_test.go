@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -46,6 +47,29 @@ func TestRunsAgainWhenDue(t *testing.T) {
 		time.Sleep(time.Hour)
 		if got := last.Load(); got != due {
 			t.Fatalf("last ran at %d, want %d", got, due)
+		}
+	})
+}
+
+func TestAClockThatIsSetBackDuringARunDoesNotDelayTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const jump = 24 * time.Hour
+		defer clock.Jump(jump)
+		setBack := sync.OnceFunc(func() { clock.Jump(-jump) })
+		due := clock.Steady() + time.Minute.Milliseconds()
+		var last atomic.Int64
+		task := New(func(context.Context) (int64, error) {
+			defer setBack()
+			if last.Store(clock.Steady()); clock.Steady() < due {
+				return clock.When(due), nil
+			}
+			return clock.Never, nil
+		})
+		defer task.Stop()
+		task.Wake()
+		time.Sleep(2 * maxSleep)
+		if late := last.Load() - due; late != 0 {
+			t.Fatalf("it ran %d ms late", late)
 		}
 	})
 }
