@@ -147,7 +147,7 @@ func (t *Task) finish(due, skew int64, err error) {
 // until returns the sleep after a run that began with the given skew. If the clock has
 // been set back since, due may count from before that, so the task is asked again.
 func until(due, skew int64) time.Duration {
-	left := min(max(due-clock.Now(), 0), maxSleep.Milliseconds())
+	left := min(max(due-clock.Now(), 0), maxSleep.Milliseconds()) // first, so that a jump before it is seen below
 	if skew-clock.Skew() >= clock.MinJump.Milliseconds() {
 		return 0
 	}

@@ -27,8 +27,8 @@ import (
 // conditional write on a missing key.
 const deletionGrace = time.Hour
 
-// holderCheck is how often a mark that waits for an absent broker is looked at. That
-// broker needs the mark to know that its heads may go.
+// holderCheck is how often a mark that waits for an absent broker, or for a damaged
+// head, is looked at. Only the mark says that the topic's heads may go.
 const holderCheck = time.Minute
 
 // purgeWidth is how many deleted topics are worked on at once.
@@ -110,20 +110,23 @@ func (p *purger) tend(ctx context.Context, d catalog.Deletion) (int64, error) {
 		}
 		return forgetAt, err
 	}
-	if holders, err := p.node.topicHolders(ctx, d); err != nil || len(holders.Awaited) > 0 {
+	if holders, err := p.node.topicHolders(ctx, d); err != nil || len(holders.Awaited) > 0 || p.inDoubt() {
 		return clock.After(holderCheck), err
 	}
 	return clock.Never, p.forget(ctx, d.ID)
 }
 
-// report tells a cluster up to which deletion this broker has nothing left. A head
-// that is too damaged to say whose it is may be any deleted topic's.
+// inDoubt reports whether a head is too damaged to say whose it is. It may be any deleted topic's.
+func (p *purger) inDoubt() bool {
+	return slices.ContainsFunc(p.node.dir.Heads(), func(h localstore.HeadInfo) bool { return h.TopicID.IsZero() })
+}
+
+// report tells a cluster up to which deletion this broker has nothing left.
 func (p *purger) report(ctx context.Context, c *catalog.Catalog) error {
 	if !p.node.clustered() {
 		return nil
 	}
-	purged := c.Deletions
-	inDoubt := slices.ContainsFunc(p.node.dir.Heads(), func(h localstore.HeadInfo) bool { return h.TopicID.IsZero() })
+	purged, inDoubt := c.Deletions, p.inDoubt()
 	for _, d := range c.Deleted {
 		if (inDoubt || !p.isPurged(d.ID)) && p.node.catalog.Load().IsDeleted(d.ID) {
 			purged = min(purged, d.Number-1)

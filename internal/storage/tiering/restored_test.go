@@ -24,22 +24,28 @@ func TestAMissingBrokerRecordLosesNoHead(t *testing.T) {
 	})
 }
 
+// damageState cuts short the file that says whose a head is.
+func damageState(r *rig.Rig, head string) (mend func()) {
+	state := path.Join("/data", head, "state")
+	good, err := vfs.ReadFile(r.Disk, state, 1<<20)
+	r.Must(err)
+	r.Must(vfs.ReplaceFile(r.Disk, state, good[:len(good)-1]))
+	return func() { r.Must(vfs.ReplaceFile(r.Disk, state, good)) }
+}
+
 func TestAHeadThatCannotSayWhoseItIsIsKept(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
 		r.Start()
 		p := r.Topic("t")
 		p.Produce("a=1")
 		r.Crash()
-		const state = "/data/t-0/state"
-		good, err := vfs.ReadFile(r.Disk, state, 1<<20)
-		r.Must(err)
-		r.Must(vfs.ReplaceFile(r.Disk, state, good[:len(good)-1]))
+		mend := damageState(r, "t-0")
 
 		r.Start()
-		_, err = p.TryLog()
+		_, err := p.TryLog()
 		r.MustFail(err, tiering.ErrStopped)
 		r.MustFail(r.TryStop(), nil, "t-0 is on the disk")
-		r.Must(vfs.ReplaceFile(r.Disk, state, good))
+		mend()
 		r.Start()
 		p.Want("0:a=1")
 	})

@@ -41,6 +41,14 @@ func TestADeletedTopicLeavesNothingAndItsNameStartsAfresh(t *testing.T) {
 	})
 }
 
+// markDeleted does the first step of a deletion, as a broker that then crashed would have.
+func markDeleted(r *rig.Rig, topic uid.ID) {
+	c, err := catalog.Open(r.Context(), r.Bucket, [16]byte{})
+	r.Must(err)
+	defer c.Close()
+	r.Must(c.Edit(r.Context(), func(c *catalog.Catalog) error { return c.Delete(topic, time.Now().UnixMilli()) }))
+}
+
 func TestADeletionIsFinishedAfterACrash(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
 		r.Start()
@@ -49,15 +57,34 @@ func TestADeletionIsFinishedAfterACrash(t *testing.T) {
 		p.Produce("b=2")
 		id, prefix := p.Log().Topic().ID, p.Prefix()
 		r.Crash()
-		// The catalog's mark is all that the last broker got done.
-		c, err := catalog.Open(r.Context(), r.Bucket, [16]byte{})
-		r.Must(err)
-		r.Must(c.Edit(r.Context(), func(c *catalog.Catalog) error { return c.Delete(id, time.Now().UnixMilli()) }))
-		c.Close()
+		markDeleted(r, id)
 
 		r.Start()
 		rig.Equal(r, "keys", len(r.Bucket.Keys(prefix)), 1)
 		rig.Equal(r, "bytes on the disk", r.Metric("firn.disk.used"), 0)
+	})
+}
+
+func TestADeletionStaysMarkedForAHeadThatCannotSayWhoseItIs(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t")
+		p.Produce("a=1")
+		id := p.Log().Topic().ID
+		r.Crash()
+		markDeleted(r, id)
+		mend := damageState(r, "t-0")
+
+		r.Start()
+		r.Sleep(2 * time.Hour)
+		rig.Equal(r, "marked", r.Store.Catalog().IsDeleted(id), true)
+		r.Crash()
+		mend()
+
+		r.Start()
+		r.Sleep(time.Hour)
+		rig.Equal(r, "bytes on the disk", r.Metric("firn.disk.used"), 0)
+		rig.Equal(r, "marked at last", r.Store.Catalog().IsDeleted(id), false)
 	})
 }
 
