@@ -10,7 +10,7 @@ import (
 func MinIO(t testing.TB, settings ...string) *S3Server {
 	t.Helper()
 	path := Tool(t, "minio")
-	return startS3(t, "minio", func(dir string) (addr string, env, command []string) {
+	return startS3(t, "minio", listsBuckets, func(dir string) (addr string, env, command []string) {
 		addr = FreeAddr(t)
 		env = []string{"MINIO_ROOT_USER=" + accessKey, "MINIO_ROOT_PASSWORD=" + secretKey, "MINIO_UPDATE=off", "MINIO_BROWSER=off"}
 		return addr, append(env, settings...), []string{path, "server", "--quiet", "--address", addr, filepath.Join(dir, "data")}

@@ -10,7 +10,7 @@ import (
 func Moto(t testing.TB) *S3Server {
 	t.Helper()
 	path := Tool(t, "moto_server")
-	return startS3(t, "moto", func(string) (addr string, env, command []string) {
+	return startS3(t, "moto", listsBuckets, func(string) (addr string, env, command []string) {
 		addr = FreeAddr(t)
 		host, port, _ := net.SplitHostPort(addr)
 		env = []string{"AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + secretKey, "AWS_REGION=" + region, "AWS_EC2_METADATA_DISABLED=true"}

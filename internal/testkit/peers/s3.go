@@ -46,15 +46,23 @@ func FakeS3(t testing.TB) *S3Server {
 	return newS3Server(t, server.URL)
 }
 
-// startS3 runs the server that plan describes for a new directory, and waits until it answers.
-func startS3(t testing.TB, name string, plan func(dir string) (addr string, env, command []string)) *S3Server {
+// A probe is a request that fails until a server is ready.
+type probe func(context.Context, *s3.Client) error
+
+func listsBuckets(ctx context.Context, c *s3.Client) error {
+	_, err := c.ListBuckets(ctx, &s3.ListBucketsInput{})
+	return err
+}
+
+// startS3 runs the server that plan describes for a new directory, and waits until it passes a probe.
+func startS3(t testing.TB, name string, ready probe, plan func(dir string) (addr string, env, command []string)) *S3Server {
 	t.Helper()
 	for attempt := 1; ; attempt++ {
 		dir := newQuickDir(t, name, roomForBuckets) // the server's keeper deletes it, also after a kill
 		addr, env, command := plan(dir)
 		process := startServer(t, dir, append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}, env...), command...)
 		s := newS3Server(t, "http://"+addr)
-		if s.Dir = dir; s.awaitReady(t.Context(), process.exited) {
+		if s.Dir = dir; s.awaitReady(t.Context(), ready, process.exited) {
 			t.Cleanup(func() {
 				if process.stop(); t.Failed() && process.output.Len() > 0 {
 					t.Logf("the log of %s ends:\n%s", name, process.output.Bytes()[max(process.output.Len()-logTail, 0):])
@@ -68,11 +76,11 @@ func startS3(t testing.TB, name string, plan func(dir string) (addr string, env,
 	}
 }
 
-func (s *S3Server) awaitReady(ctx context.Context, exited <-chan struct{}) bool {
+func (s *S3Server) awaitReady(ctx context.Context, ready probe, exited <-chan struct{}) bool {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for {
-		if _, err := s.Client.ListBuckets(ctx, &s3.ListBucketsInput{}); err == nil {
+		if ready(ctx, s.Client) == nil {
 			return true
 		}
 		select {

@@ -1,12 +1,13 @@
 package peers
 
 import (
-	"fmt"
+	"context"
+	"crypto/rand"
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 )
@@ -16,7 +17,7 @@ import (
 func SeaweedFS(t testing.TB) *S3Server {
 	t.Helper()
 	path := Tool(t, "weed")
-	s := startS3(t, "seaweedfs", func(dir string) (addr string, env, command []string) {
+	return startS3(t, "seaweedfs", makesBucket, func(dir string) (addr string, env, command []string) {
 		env = []string{"AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + secretKey, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"} // a bucket starts with one volume, not seven
 		command = []string{
 			path, "-logtostderr", "server", "-s3", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
@@ -33,17 +34,12 @@ func SeaweedFS(t testing.TB) *S3Server {
 		}
 		return addr, env, command
 	})
-	// Its gateway may list buckets before it can make one.
-	for n, began := 0, time.Now(); ; n++ {
-		_, err := s.Client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: new(fmt.Sprint("ready-", n))})
-		if err == nil {
-			return s
-		}
-		if time.Since(began) > startTimeout {
-			t.Fatal(err)
-		}
-		time.Sleep(startPoll)
-	}
+}
+
+// makesBucket is the probe for a gateway that may list buckets before it can make one.
+func makesBucket(ctx context.Context, c *s3.Client) error {
+	_, err := c.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new("ready-" + strings.ToLower(rand.Text()))})
+	return err
 }
 
 func portOf(addr string) string {
