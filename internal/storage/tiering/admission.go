@@ -127,8 +127,9 @@ func (a *admission) checkRivals() error {
 	return nil
 }
 
-// vetHeads wipes a directory that counts as a new disk. It refuses one that knows
-// more than the bucket, which must then have been put back to an earlier state.
+// vetHeads removes the heads of deleted topics, and wipes a directory that counts as a
+// new disk. It refuses one that knows more than the bucket, which must then have been
+// put back to an earlier state.
 func (a *admission) vetHeads(cluster *catalog.Catalog) error {
 	var followed, writtenOff bool
 	for _, b := range a.roster {
@@ -136,10 +137,11 @@ func (a *admission) vetHeads(cluster *catalog.Catalog) error {
 	}
 	for _, head := range a.dir.Heads() {
 		// A head whose own record is damaged has no id, and stops only its partition.
-		known := head.TopicID.IsZero() || cluster.TopicByID(head.TopicID) != nil || cluster.IsDeleted(head.TopicID)
+		live := head.TopicID.IsZero() || cluster.TopicByID(head.TopicID) != nil
 		switch same := a.self.Dir == a.disk.ID; {
-		case same && known:
+		case same && live:
 		case !same && followed,
+			same && cluster.IsDeleted(head.TopicID),              // now, since the mark may not last until the logs are opened
 			writtenOff, followed && !a.roster.Awaited(a.disk.ID): // the mark of a deleted topic did not wait for it
 			if err := a.dir.RemoveHead(head.Name); err != nil {
 				return err

@@ -43,10 +43,14 @@ func TestADeletedTopicLeavesNothingAndItsNameStartsAfresh(t *testing.T) {
 
 // markDeleted does the first step of a deletion, as a broker that then crashed would have.
 func markDeleted(r *rig.Rig, topic uid.ID) {
+	editCatalog(r, func(c *catalog.Catalog) error { return c.Delete(topic, time.Now().UnixMilli()) })
+}
+
+func editCatalog(r *rig.Rig, edit func(*catalog.Catalog) error) {
 	c, err := catalog.Open(r.Context(), r.Bucket, [16]byte{})
 	r.Must(err)
 	defer c.Close()
-	r.Must(c.Edit(r.Context(), func(c *catalog.Catalog) error { return c.Delete(topic, time.Now().UnixMilli()) }))
+	r.Must(c.Edit(r.Context(), edit))
 }
 
 func TestADeletionIsFinishedAfterACrash(t *testing.T) {
@@ -85,6 +89,29 @@ func TestADeletionStaysMarkedForAHeadThatCannotSayWhoseItIs(t *testing.T) {
 		r.Sleep(time.Hour)
 		rig.Equal(r, "bytes on the disk", r.Metric("firn.disk.used"), 0)
 		rig.Equal(r, "marked at last", r.Store.Catalog().IsDeleted(id), false)
+	})
+}
+
+// A mark does not wait for a directory that has been written off.
+func TestADeletedTopicsHeadGoesThoughTheMarkIsDroppedDuringTheStart(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Start()
+		p := r.Topic("t")
+		p.Produce("a=1")
+		id := p.Log().Topic().ID
+		r.Crash()
+		markDeleted(r, id)
+		r.When(rig.On(fakebucket.Put, "brokers/").Nth(1), func(_ context.Context, do func() error) error {
+			editCatalog(r, func(c *catalog.Catalog) error {
+				rig.Equal(r, "the mark is dropped", c.Forget(id), true)
+				return nil
+			})
+			return do()
+		})
+
+		r.Start()
+		rig.Equal(r, "marked", r.Store.Catalog().IsDeleted(id), false)
+		rig.Equal(r, "bytes on the disk", r.Metric("firn.disk.used"), 0)
 	})
 }
 
