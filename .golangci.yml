@@ -93,7 +93,7 @@ linters:
           deny:
             - { pkg: go.etcd.io, desc: only broker/internal/cluster sees etcd }
         checker:
-          files: ["**/test/chaos/history/**"]
+          files: ["**/test/chaos/internal/history/**"]
           list-mode: strict
           allow: [$gostd] # it must share no code with what it judges
         test-helpers:

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
-	"github.com/firnlog/firn/test/chaos/history"
+	"github.com/firnlog/firn/test/chaos/internal/history"
 )
 
 var (

@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/firnlog/firn/test/chaos/history"
+	"github.com/firnlog/firn/test/chaos/internal/history"
 )
 
 // readToTheEnd writes a last record to each log, and has fresh consumers and the group reach it.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/firnlog/firn/internal/testkit/firncluster"
-	"github.com/firnlog/firn/test/chaos/history"
+	"github.com/firnlog/firn/test/chaos/internal/history"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/firnlog/firn/test/chaos/history"
+	"github.com/firnlog/firn/test/chaos/internal/history"
 )
 
 // A recorder writes the history. Whoever adds an event is the only one to change it.

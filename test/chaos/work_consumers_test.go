@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/firnlog/firn/test/chaos/history"
+	"github.com/firnlog/firn/test/chaos/internal/history"
 )
 
 const groupName = "readers"

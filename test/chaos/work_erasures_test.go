@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/firnlog/firn/test/chaos/history"
+	"github.com/firnlog/firn/test/chaos/internal/history"
 )
 
 type receipt struct {

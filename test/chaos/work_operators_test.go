@@ -14,7 +14,7 @@ import (
 
 	"github.com/firnlog/firn/internal/testkit/firnproc"
 	"github.com/firnlog/firn/internal/testkit/peers"
-	"github.com/firnlog/firn/test/chaos/history"
+	"github.com/firnlog/firn/test/chaos/internal/history"
 )
 
 // operate trims logs and changes configs.

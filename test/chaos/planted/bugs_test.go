@@ -1,6 +1,6 @@
 package planted
 
-import "github.com/firnlog/firn/test/chaos/history"
+import "github.com/firnlog/firn/test/chaos/internal/history"
 
 var bugs = []bug{
 	// The head.

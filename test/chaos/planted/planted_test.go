@@ -13,7 +13,7 @@ import (
 
 	"github.com/firnlog/firn/internal/testkit/must"
 	"github.com/firnlog/firn/internal/testkit/peers"
-	"github.com/firnlog/firn/test/chaos/history"
+	"github.com/firnlog/firn/test/chaos/internal/history"
 )
 
 var (
