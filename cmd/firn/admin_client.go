@@ -33,8 +33,13 @@ type adminFlags struct {
 }
 
 func (f *adminFlags) register(cmd *cobra.Command, p *process) {
-	cmd.Flags().StringVar(&f.address, "admin", defaultAdmin, "the `HOST:PORT` of the broker's admin API; https:// before it implies --tls")
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print JSON")
+	f.registerPort(cmd, p)
+}
+
+// registerPort adds only the flags that reach the admin port.
+func (f *adminFlags) registerPort(cmd *cobra.Command, p *process) {
+	cmd.Flags().StringVar(&f.address, "admin", defaultAdmin, "the `HOST:PORT` of the broker's admin API; https:// before it implies --tls")
 	f.options.register(cmd, p)
 }
 

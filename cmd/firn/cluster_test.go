@@ -81,18 +81,18 @@ func TestAnAbsentBrokerIsNamedAndCanBeWrittenOff(t *testing.T) {
 	start(2, "1000")
 
 	s.comesToShow("status", "An absent broker may still have old records (node 1, absent-broker) Where: t-0")
-	s.shows("status", "Where: plain-0 Why: it waits for the disk of node 1 What to do: start that broker", "1 - - absent", "firn erasures --write-off 1")
+	s.shows("status", "Where: plain-0 Why: it waits for the disk of node 1 What to do: start that broker", "1 - - absent", "firn write-off 1")
 	s.shows("status plain", "0 none 1 disk ? ? ? ? ? blocked")
 	id := decoded[printedReceipt](t, s.run("erase --topic t --key ada --json")).ID
 	s.comesToShow("erasures "+id, "node 1 had the partition")
 
-	s.fails("erasures --write-off 2", "node 2 is running")
-	s.fails("erasures --write-off 3", "never been a node 3")
-	s.fails("erasures --write-off -1", "a node id is a number from 0 up")
-	mistyped := s.pipe("", "erasures --write-off 1 2")
-	if mistyped.fails("not an erasure's ID"); strings.Contains(mistyped.stderr.String(), "no longer wait") {
-		t.Error("a command that was refused has written off a disk")
-	}
-	s.shows("erasures "+id+" --write-off 1 --wait", "State done", "Written off data directory", "of node 1")
+	s.fails("write-off 2", "node 2 is running")
+	s.fails("write-off 3", "never been a node 3")
+	s.fails("write-off one", "a node id is a number from 0 up")
+	s.fails("write-off", "name the broker by its node id")
+	s.fails("write-off 1 2", `unexpected argument "2"`)
+	s.shows("erasures "+id, "node 1 had the partition")
+	s.shows("write-off 1", "no longer wait for the absent disk of node 1")
+	s.shows("erasures "+id+" --wait", "State done", "Written off data directory", "of node 1")
 	s.prints("consume t", "2\n")
 }

@@ -18,16 +18,12 @@ func newErasuresCommand(p *process) *cobra.Command {
 	var (
 		f     waitFlags
 		limit int
-		node  int32
 	)
 	cmd := &cobra.Command{
 		Use:   "erasures [ID]",
 		Short: "List erasures, or show the receipt of one",
 		Long: `List the latest erasures and all that are not done, newest first. With an ID, show
-its receipt: cut-offs, matches, and what blocks it. A receipt holds no key.
-
-A broker that had a partition and is absent blocks its erasures. --write-off has all
-erasures stop waiting for that broker's data directory, and name it on their receipts.`,
+its receipt: cut-offs, matches, and what blocks it. A receipt holds no key.`,
 		Example: "  firn erasures\n  firn erasures 20260101-120000-000-5f3a9c1e --wait",
 		Args:    arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -36,11 +32,6 @@ erasures stop waiting for that broker's data directory, and name it on their rec
 				return err
 			case len(args) > 0 && !erasure.IsID(args[0]): // it may be a key, which no URL should hold
 				return errors.New("that is not an erasure's ID; 'firn erasures' lists them")
-			case cmd.Flags().Changed("write-off"):
-				if err := writeOff(cmd.Context(), &f.adminFlags, node, p); err != nil || len(args) == 0 {
-					return err
-				}
-				return showErasure(cmd.Context(), &f, args[0], p)
 			case len(args) > 0:
 				return showErasure(cmd.Context(), &f, args[0], p)
 			case f.wait && !fromVariable(cmd.Flags().Lookup("wait")):
@@ -50,17 +41,8 @@ erasures stop waiting for that broker's data directory, and name it on their rec
 		},
 	}
 	cmd.Flags().IntVar(&limit, "limit", adminapi.DefaultErasures, "list the latest `N`")
-	cmd.Flags().Int32Var(&node, "write-off", 0, "stop waiting for the absent disk of the broker with this `NODE` id")
 	f.register(cmd, p)
 	return cmd
-}
-
-func writeOff(ctx context.Context, f *adminFlags, node int32, p *process) error {
-	if err := f.call(ctx, adminCall{method: http.MethodPost, path: adminapi.WriteOffPath(node), patience: adminPatience}, &struct{}{}); err != nil {
-		return err
-	}
-	fmt.Fprintf(p.stderr, "Erasures no longer wait for the absent disk of node %d. If it still exists, destroy it, or start the broker on it.\n", node)
-	return nil
 }
 
 func showErasure(ctx context.Context, f *waitFlags, id string, p *process) error {

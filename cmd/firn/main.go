@@ -82,7 +82,7 @@ func newRootCommand(p *process) *cobra.Command {
 		},
 	},
 		newServeCommand(p), newTopicCommand(p), newProduceCommand(p), newConsumeCommand(p),
-		newStatusCommand(p), newReadyCommand(p), newCompactCommand(p), newEraseCommand(p), newErasuresCommand(p),
+		newStatusCommand(p), newReadyCommand(p), newCompactCommand(p), newEraseCommand(p), newErasuresCommand(p), newWriteOffCommand(p),
 		newFindCommand(p), newCheckCommand(p), newInspectCommand(p), newVersionCommand(p), newCompletionCommand(p),
 	)
 	root.SetOut(p.stdout)

@@ -34,7 +34,7 @@ var advice = map[string]string{
 	"repair":         "free or mend the disk of the data directory",
 	"stopped":        "mend what stopped the partition, and restart the broker",
 	"journal":        "let the broker write and delete under journal/ in the bucket",
-	"absent-broker":  "start that broker on its data directory; if the disk is gone for good, run 'firn erasures --write-off NODE'",
+	"absent-broker":  "start that broker on its data directory; if the disk is gone for good, run 'firn write-off NODE'",
 	"compaction":     "mend what the error names; restore a damaged object, or delete the records through it",
 	"busy":           "raise log.cleaner.threads or log.cleaner.io.max.bytes.per.second, or the topic's max.compaction.lag.ms",
 	"opening":        "wait for it to open or move; if it stays so, the broker's log says why",
