@@ -2,7 +2,11 @@
 // the broker that serves it and the commands that call it.
 package adminapi
 
-import "net/url"
+import (
+	"net/url"
+
+	"github.com/firnlog/firn/internal/erasure"
+)
 
 // CompactPattern is the route that compacts a topic now. It answers with an
 // Error, or with status 200 and a stream of CompactEvents, one a line.
@@ -23,17 +27,10 @@ type Error struct {
 // has only Finished: a stream that ends without it was cut.
 type CompactEvent struct {
 	Partition *int32 `json:"partition,omitempty"`
-	*Progress
+	*erasure.Progress
 	Result   *CompactResult `json:"result,omitempty"`
 	Error    string         `json:"error,omitempty"`
 	Finished bool           `json:"finished,omitempty"`
-}
-
-// Progress says how far a partition is through a stage of its work.
-type Progress struct {
-	Stage string `json:"stage"`
-	Done  int    `json:"done"`
-	Total int    `json:"total"`
 }
 
 // CompactResult is what compacting one partition did.

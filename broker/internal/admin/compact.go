@@ -14,6 +14,7 @@ import (
 	"github.com/firnlog/firn/broker/internal/auth"
 	"github.com/firnlog/firn/broker/internal/cluster"
 	"github.com/firnlog/firn/internal/adminapi"
+	"github.com/firnlog/firn/internal/erasure"
 	"github.com/firnlog/firn/internal/storage/compaction"
 	"github.com/firnlog/firn/internal/uid"
 )
@@ -97,7 +98,7 @@ func (b *Backend) compactHere(ctx context.Context, topic uid.ID, partition int32
 	if err == nil && ctx.Err() == nil {
 		result, err = b.compactor.Compact(ctx, l, func(p compaction.Progress) {
 			select {
-			case progress <- adminapi.CompactEvent{Partition: &partition, Progress: &adminapi.Progress{Stage: p.Stage, Done: p.Done, Total: p.Total}}:
+			case progress <- adminapi.CompactEvent{Partition: &partition, Progress: &erasure.Progress{Stage: p.Stage, Done: p.Done, Total: p.Total}}:
 			default:
 			}
 		})
