@@ -5,6 +5,7 @@ project_name: firn
 before:
   hooks:
     - scripts/completions.sh
+    - scripts/licenses.sh
 
 builds:
   - main: ./cmd/firn
@@ -22,7 +23,9 @@ snapshot:
 archives:
   - files:
       - LICENSE
+      - { src: bin/THIRD-PARTY-LICENSES, strip_parent: true }
       - README.md
+      - CONTRIBUTING.md
       - docs
       - { src: bin/completions, dst: completions }
 
@@ -47,7 +50,9 @@ nfpms:
       - { src: bin/completions/firn.zsh, dst: /usr/share/zsh/vendor-completions/_firn }
       - { src: bin/completions/firn.fish, dst: /usr/share/fish/vendor_completions.d/firn.fish }
       - { src: LICENSE, dst: /usr/share/doc/firn/copyright }
+      - { src: bin/THIRD-PARTY-LICENSES, dst: /usr/share/doc/firn/THIRD-PARTY-LICENSES }
       - { src: README.md, dst: /usr/share/doc/firn/README.md }
+      - { src: CONTRIBUTING.md, dst: /usr/share/doc/firn/CONTRIBUTING.md }
       - { src: docs, dst: /usr/share/doc/firn/docs, type: tree }
 
 changelog:

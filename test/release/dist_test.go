@@ -25,7 +25,7 @@ func TestEachArchiveHasAStaticBinaryForItsSystem(t *testing.T) {
 			t.Run(system+"/"+arch, func(t *testing.T) {
 				dir := t.TempDir()
 				s, binary := newShell(t, dir, dir), filepath.Join(dir, "firn")
-				s.do("tar -xf " + artifact(t, *dist, "firn_*_"+system+"_"+arch+".tar.gz") + "; ls LICENSE docs/commands.md completions/firn.{bash,zsh,fish}")
+				s.do("tar -xf " + artifact(t, *dist, "firn_*_"+system+"_"+arch+".tar.gz") + "; ls LICENSE THIRD-PARTY-LICENSES docs/commands.md completions/firn.{bash,zsh,fish}")
 				info, err := buildinfo.ReadFile(binary)
 				must.Pass(t, err)
 				expectIn(t, info.String(), "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED=0", "vcs.revision=")

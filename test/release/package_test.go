@@ -60,6 +60,8 @@ func TestTheDebianPackageInstallsRunsAndKeepsWhatIsTheUsers(t *testing.T) {
 	expectIn(t, s.do("stat -c '%n %a %u %g' etc/firn/*"), fmt.Sprintf("firn.properties 640 0 %s\n", group), "firn.env 600 0 0\n")
 	expectIn(t, must.Read(t, machine, "usr/lib/systemd/system/firn.service"), "ExecStart=/usr/bin/firn serve --config /etc/firn/firn.properties")
 
+	expectIn(t, must.Read(t, machine, "usr/share/doc/firn/THIRD-PARTY-LICENSES"), "==== Go: LICENSE", "aws-sdk-go-v2: NOTICE.txt", "franz-go: LICENSE")
+
 	version := strings.ReplaceAll(strings.TrimSpace(s.do("dpkg-deb --field "+deb+" Version")), "~", "-")
 	expectIn(t, s.do("firn version"), "firn "+version+" (")
 	expectIn(t, s.do(". usr/share/bash-completion/completions/firn; complete -p firn"), "__start_firn")
