@@ -4,8 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +25,9 @@ import (
 const (
 	user, password = "ada", "analytical-engine"
 	forEver        = "9223372036854775807"
+	acls           = 200
+	// onlyJournaled is a value that no segment in the bucket has.
+	onlyJournaled = "not in a segment"
 )
 
 var (
@@ -56,13 +62,15 @@ func TestEverySampleOpensWhole(t *testing.T) {
 				must.Pass(t, os.CopyFS(dir, os.DirFS(sample)))
 				b := newBroker(t, dir)
 				b.Do("", "check")
+				must.Equal(t, "where the bucket has the journaled value", holders(t, filepath.Join(dir, "bucket"), onlyJournaled), []string{"journal"})
 				if !withDisk {
 					must.Pass(t, os.RemoveAll(b.DataDir))
 					b.Flags = []string{"--take-over"}
 				}
 				b.Start()
 				expectRecords(t, b, withDisk)
-				expectOffsetsAndUsers(t, b)
+				expectGroups(t, b)
+				expectAccess(t, b)
 				expectWorkToResume(t, b)
 				b.Stop()
 				b.Do("", "check")
@@ -72,13 +80,39 @@ func TestEverySampleOpensWhole(t *testing.T) {
 	}
 }
 
+// holders returns the top directories of the files that contain the text.
+func holders(t *testing.T, dir, text string) (tops []string) {
+	files := contents(t, dir)
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if top, _, _ := strings.Cut(name, "/"); strings.Contains(files[name], text) {
+			tops = append(tops, top)
+		}
+	}
+	return slices.Compact(tops)
+}
+
+// contents returns every file below a directory, by its path from there.
+func contents(t *testing.T, dir string) map[string]string {
+	files := map[string]string{}
+	must.Pass(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			files[name] = must.Read(t, dir, name)
+		}
+		return err
+	}))
+	return files
+}
+
 func expectRecords(t *testing.T, b *firnproc.Broker, withDisk bool) {
 	users := []string{"3 ada=Paris", "4 edsger=" + padding, "5 grace", "6 alan"}
 	if withDisk {
 		users = append(users, "7 barbara=Boston")
 	}
 	must.Equal(t, "users", consume(t, b, "users"), users)
-	must.Equal(t, "events", consume(t, b, "events"), []string{"1 b=uploaded", "2 c=journaled"})
+	must.Equal(t, "events", consume(t, b, "events"), []string{"1 b=uploaded", "2 c=" + onlyJournaled})
+	must.Equal(t, "refunds", consume(t, b, "refunds", kgo.FetchIsolationLevel(kgo.ReadCommitted())), []string{"2 plain=yes"})
+	must.Equal(t, "indexed", consume(t, b, "indexed", kgo.ConsumeStartOffset(kgo.NewOffset().At(2))), []string{"2 c=2"})
+	must.Equal(t, "the topics", b.Do("", "topic", "list"), "events\nindexed\norders\nrefunds\nusers\n")
 	if topic := b.Do("", "topic", "describe", "users"); !strings.Contains(topic, forEver) {
 		t.Errorf("a config is lost:\n%s", topic)
 	}
@@ -89,11 +123,24 @@ func expectRecords(t *testing.T, b *firnproc.Broker, withDisk bool) {
 	must.Equal(t, "users, compacted again", consume(t, b, "users")[:2], []string{"3 ada=Paris", "5 grace"})
 }
 
-func expectOffsetsAndUsers(t *testing.T, b *firnproc.Broker) {
-	offsets, err := kadm.NewClient(b.Client()).FetchOffsets(t.Context(), "readers")
+func expectGroups(t *testing.T, b *firnproc.Broker) {
+	admin := kadm.NewClient(b.Client())
+	offsets, err := admin.FetchOffsets(t.Context(), "readers")
 	must.Pass(t, err)
 	committed := offsets["users"][0]
 	must.Equal(t, "the group's offset", fmt.Sprint(committed.At, ", ", committed.Metadata), "4, a note")
+
+	groups, err := admin.DescribeGroups(t.Context(), "watchers")
+	must.Pass(t, err, groups.Error())
+	watchers := groups["watchers"]
+	must.Equal(t, "the group's assignment", fmt.Sprint(watchers.State, " ", watchers.AssignedPartitions().Sorted()), "Stable [{indexed [0]}]")
+	must.Equal(t, "its member", *watchers.Members[0].InstanceID, "first")
+}
+
+func expectAccess(t *testing.T, b *firnproc.Broker) {
+	found, err := kadm.NewClient(b.Client()).DescribeACLs(t.Context(), kadm.NewACLs().Allow().AllowHosts().Topics().Operations(kadm.OpRead).ResourcePatternType(kadm.ACLPatternLiteral))
+	must.Pass(t, err)
+	must.Equal(t, "the number of ACLs", len(found[0].Described), acls)
 
 	seen := firnproc.Run(t, []string{"FIRN_PASSWORD=" + password}, "", "topic", "list", "--brokers", b.Addr, "--user", user)
 	must.Equal(t, "what the user may see", seen.Stdout+seen.Stderr, "users\n")

@@ -30,14 +30,27 @@ func TestTheCurrentFormatHasASample(t *testing.T) {
 	dir := t.TempDir()
 	b := newBroker(t, dir)
 	b.Start()
+	loseDisk(t, b)
 	fill(t, b)
 	b.Kill()
 	must.Pass(t, os.CopyFS(sample, os.DirFS(dir)))
 }
 
+// loseDisk leaves a sealed journal and a retired data directory.
+func loseDisk(t *testing.T, b *firnproc.Broker) {
+	b.Do("", "topic", "create", "events", "--replication-factor", "3", "-c", "retention.ms=-1")
+	client := b.Client()
+	produce(t, client, "events", "a=deleted", "b=uploaded")
+	client.Close()
+	b.Kill()
+	must.Pass(t, os.RemoveAll(b.DataDir))
+	b.Flags = []string{"--take-over"}
+	b.Start()
+}
+
 // fill stores one of everything.
 func fill(t *testing.T, b *firnproc.Broker) {
-	ctx, client := t.Context(), b.Client()
+	client := b.Client()
 	admin := kadm.NewClient(client)
 
 	// Compacted segments with key indexes, a finished erasure, and a head.
@@ -48,37 +61,81 @@ func fill(t *testing.T, b *firnproc.Broker) {
 	b.Do("", "erase", "--topic", "users", "--key", "alan", "--wait")
 	produce(t, client, "users", "barbara=Boston")
 
-	// A log start inside a segment, and records that only the head and the journal have.
-	b.Do("", "topic", "create", "events", "--replication-factor", "3", "-c", "retention.ms=-1")
-	produce(t, client, "events", "a=deleted", "b=uploaded")
-	upload(t, b, "events")
+	// A log start inside a segment.
 	var start kadm.Offsets
 	start.AddOffset("events", 0, 1, -1)
-	deleted, err := admin.DeleteRecords(ctx, start)
+	deleted, err := admin.DeleteRecords(t.Context(), start)
 	must.Pass(t, err, deleted.Error())
-	produce(t, client, "events", "c=journaled")
 
+	// The mark of a deleted topic.
+	b.CreateTopic("former", 1)
+	produce(t, client, "former", "a=gone")
+	upload(t, b, "former")
+	b.Do("", "topic", "delete", "former")
+
+	// A closed segment whose local indexes have entries.
+	b.CreateTopic("indexed", 1, "index.interval.bytes=1", "retention.ms=-1")
+	for _, pair := range []string{"a=0", "b=1", "c=2"} {
+		produce(t, client, "indexed", pair)
+	}
+	upload(t, b, "indexed")
+
+	fillGroups(t, b, admin)
+	fillAccess(t, admin)
+	fillTransactions(t, b)
+
+	// This comes last, since an erasure has the journal's records uploaded.
+	produce(t, client, "events", "c="+onlyJournaled)
+	must.Pass(t, os.RemoveAll(filepath.Join(b.DataDir, "scratch")))
+}
+
+// fillGroups leaves a group with an offset, and one with a member.
+func fillGroups(t *testing.T, b *firnproc.Broker, admin *kadm.Client) {
 	offsets := kadm.Offsets{}
 	offsets.Add(kadm.Offset{Topic: "users", At: 4, LeaderEpoch: -1, Metadata: "a note"})
-	must.Pass(t, admin.CommitAllOffsets(ctx, "readers", offsets))
+	must.Pass(t, admin.CommitAllOffsets(t.Context(), "readers", offsets))
 
-	users, err := admin.AlterUserSCRAMs(ctx, nil, []kadm.UpsertSCRAM{{User: user, Password: password, Mechanism: kadm.ScramSha256, Iterations: 4096}})
+	member := b.Client(kgo.ConsumerGroup("watchers"), kgo.InstanceID("first"), kgo.ConsumeTopics("indexed"), kgo.SessionTimeout(30*time.Minute), kgo.DisableAutoCommit())
+	must.Pass(t, member.PollFetches(t.Context()).Err())
+}
+
+// fillAccess leaves a user, and so many ACLs that the catalog is compressed.
+func fillAccess(t *testing.T, admin *kadm.Client) {
+	users, err := admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: user, Password: password, Mechanism: kadm.ScramSha256, Iterations: 4096}})
 	must.Pass(t, err, users.Error())
-	acls, err := admin.CreateACLs(ctx, kadm.NewACLs().Allow("User:"+user).Topics("users").Operations(kadm.OpRead).ResourcePatternType(kadm.ACLPatternLiteral))
+	topics := []string{"users"}
+	for len(topics) < acls {
+		topics = append(topics, fmt.Sprint("unborn-", len(topics)))
+	}
+	created, err := admin.CreateACLs(t.Context(), kadm.NewACLs().Allow("User:"+user).Topics(topics...).Operations(kadm.OpRead).ResourcePatternType(kadm.ACLPatternLiteral))
 	must.Pass(t, err)
-	must.Pass(t, acls[0].Err)
+	for _, acl := range created {
+		must.Pass(t, acl.Err)
+	}
+}
 
-	// A transaction of each kind. The open one holds up an erasure.
+// fillTransactions leaves one of each kind. The open one holds up an erasure.
+func fillTransactions(t *testing.T, b *firnproc.Broker) {
 	b.Do("", "topic", "create", "orders", "--replication-factor", "3", "-c", "retention.ms=-1")
 	till := b.Client(kgo.TransactionalID("till"), kgo.TransactionTimeout(15*time.Minute))
 	for _, end := range []kgo.TransactionEndTry{kgo.TryCommit, kgo.TryAbort} {
 		must.Pass(t, till.BeginTransaction())
 		produce(t, till, "orders", fmt.Sprint("committed=", end), "ada=private")
-		must.Pass(t, till.EndTransaction(ctx, end))
+		must.Pass(t, till.EndTransaction(t.Context(), end))
 	}
 	upload(t, b, "orders")
+
+	// An aborted one, whose marker is in the segment after its record.
+	b.CreateTopic("refunds", 1, "retention.ms=-1")
 	must.Pass(t, till.BeginTransaction())
-	produce(t, till, "orders", "open=yes", "ada=private")
+	produce(t, till, "refunds", "straddles=yes")
+	upload(t, b, "refunds")
+	must.Pass(t, till.EndTransaction(t.Context(), kgo.TryAbort))
+
+	must.Pass(t, till.BeginTransaction())
+	produce(t, till, "orders", "open=yes", "ada=private") // which waits for that marker
+	produce(t, b.Client(), "refunds", "plain=yes")
+	upload(t, b, "refunds")
 	b.Do("", "erase", "--topic", "orders", "--key", "ada")
 	firnproc.Eventually(t, func() error {
 		if status := b.Do("", "status"); !strings.Contains(status, "has a transaction open") {
@@ -89,7 +146,6 @@ func fill(t *testing.T, b *firnproc.Broker) {
 	if state := receipts(t, b)[0].State; state == erasure.Done {
 		t.Fatalf("the erasure is %s", state)
 	}
-	must.Pass(t, os.RemoveAll(filepath.Join(b.DataDir, "scratch")))
 }
 
 // upload has a topic that is not compacted put in the bucket.
