@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/firnlog/firn/internal/testkit/promise"
 )
 
 func TestTheManualHasTheTable(t *testing.T) {
@@ -28,4 +30,15 @@ func TestTheManualHasTheTable(t *testing.T) {
 			t.Errorf("docs/configuration.md should have:\n%s", want)
 		}
 	}
+}
+
+func TestConfigsKeepTheirNames(t *testing.T) {
+	var names []string
+	for _, row := range table {
+		names = append(names, row.name)
+		for _, synonym := range row.broker {
+			names = append(names, synonym.name)
+		}
+	}
+	promise.Keep(t, "testdata/promised-configs.txt", names)
 }

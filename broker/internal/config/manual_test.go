@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/firnlog/firn/internal/testkit/promise"
 )
 
 func TestTheManualHasTheTables(t *testing.T) {
@@ -29,4 +31,12 @@ func TestTheManualHasTheTables(t *testing.T) {
 			t.Errorf("docs/configuration.md does not mention %s", name)
 		}
 	}
+}
+
+func TestSettingsKeepTheirNames(t *testing.T) {
+	var names []string
+	for _, row := range table {
+		names = append(names, row.name)
+	}
+	promise.Keep(t, "testdata/promised-settings.txt", names)
 }
