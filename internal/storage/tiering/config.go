@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// width is how many partitions are opened or released at once. A claim takes
-	// S3 about 130 ms, so that is a thousand a second.
+	// width is how many partitions are opened or released at once. If a claim's
+	// GET and PUT take 130 ms, that allows a thousand a second.
 	width = 128
 	// maxUploads is how many objects are on their way from all heads together.
 	maxUploads = 64

@@ -15,8 +15,8 @@ import (
 
 // A Log is one partition across both tiers. It is safe for concurrent use.
 //
-// It only composes: each concern has its own type, state and lock, and they
-// meet in the manifest and the head.
+// Its methods are in a file for each concern. One that has state keeps it in a
+// field with its own lock, and they meet in the manifest and the head.
 type Log struct {
 	node      *node
 	name      string
