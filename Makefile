@@ -22,9 +22,11 @@ build:
 	CGO_ENABLED=0 go build -trimpath -tags grpcnotrace -o bin/firn ./cmd/firn
 
 # Archives for Linux and macOS, and Debian packages. A tag on HEAD gives the version.
+# GoReleaser reads neither tag nor commit from a repository with no remote, so it is lent one.
+LENT_REMOTE = $(if $(shell git remote),,GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=remote.origin.url GIT_CONFIG_VALUE_0=.)
 dist:
 	@scripts/install-tools goreleaser
-	.tools/bin/goreleaser release --clean $(if $(shell git tag --points-at HEAD),,--snapshot)
+	$(LENT_REMOTE) .tools/bin/goreleaser release --clean $(if $(shell git tag --points-at HEAD),,--snapshot)
 	go test ./test/release -count 1 -timeout 20m -run 'Package|Archive|GitURL' -dist '$(CURDIR)/dist'
 
 # The packages that have files for one system only. `make dist` builds the rest for macOS.

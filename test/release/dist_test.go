@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/firnlog/firn/internal/testkit/must"
@@ -17,15 +18,24 @@ func onlyForARelease(t *testing.T) {
 	}
 }
 
+// versionOfHEAD returns how the version ends: with the commit's tag, or else its time.
+func versionOfHEAD(t *testing.T) string {
+	name := newShell(t, root, "").do("git describe --tags --exact-match 2>/dev/null || git log -1 --format=-dev.%ct")
+	return strings.TrimPrefix(strings.TrimSpace(name), "v")
+}
+
 func TestEachArchiveHasAStaticBinaryForItsSystem(t *testing.T) {
 	onlyForARelease(t)
 	newShell(t, *dist, "").do("shasum -a 256 --check firn_*_checksums.txt")
+	version := versionOfHEAD(t)
 	for _, system := range []string{"linux", "darwin"} {
 		for _, arch := range []string{"amd64", "arm64"} {
 			t.Run(system+"/"+arch, func(t *testing.T) {
 				dir := t.TempDir()
 				s, binary := newShell(t, dir, dir), filepath.Join(dir, "firn")
-				s.do("tar -xf " + artifact(t, *dist, "firn_*_"+system+"_"+arch+".tar.gz") + "; ls LICENSE THIRD-PARTY-LICENSES docs/commands.md completions/firn.{bash,zsh,fish}")
+				archive := artifact(t, *dist, "firn_*_"+system+"_"+arch+".tar.gz")
+				expectIn(t, filepath.Base(archive), version+"_"+system)
+				s.do("tar -xf " + archive + "; ls LICENSE THIRD-PARTY-LICENSES docs/commands.md completions/firn.{bash,zsh,fish}")
 				info, err := buildinfo.ReadFile(binary)
 				must.Pass(t, err)
 				expectIn(t, info.String(), "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED=0", "vcs.revision=")
