@@ -60,7 +60,7 @@ func startS3(t testing.TB, name string, ready probe, plan func(dir string) (addr
 	for attempt := 1; ; attempt++ {
 		dir := newQuickDir(t, name, roomForBuckets) // the server's keeper deletes it, also after a kill
 		addr, env, command := plan(dir)
-		process := startServer(t, dir, append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}, env...), command...)
+		process := startServer(t, dir, append([]string{"PATH=" + os.Getenv("PATH"), "GOGC=" + os.Getenv("GOGC"), "HOME=" + dir}, env...), command...)
 		s := newS3Server(t, "http://"+addr)
 		if s.Dir = dir; s.awaitReady(t.Context(), ready, process.exited) {
 			t.Cleanup(func() {
