@@ -11,8 +11,8 @@ image:
 # The number of brokers. More than one needs etcd.
 replicas: 1
 
-# That of a topic which is created without one. With 2 or more, a record is in the
-# bucket before it is acknowledged, on one broker too.
+# That of a topic which is created without one. With 2 or more, an acks=all record is
+# in the bucket before it is acknowledged, on one broker too.
 replicationFactor: 3
 
 bucket:
