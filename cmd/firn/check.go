@@ -68,7 +68,11 @@ func (r checkReport) print(w io.Writer) error {
 	if len(r.Findings) > 0 {
 		t.row("FINDING", "PARTITION", "OBJECT", "DETAIL")
 		for _, f := range r.Findings {
-			t.row(f.Kind, cmp.Or(f.Partition, "-"), printable(f.Name), f.Detail)
+			partition := "-"
+			if f.Topic != "" {
+				partition = fmt.Sprintf("%s-%d", f.Topic, f.Partition)
+			}
+			t.row(f.Kind, partition, printable(f.Name), f.Detail)
 		}
 		t.row()
 	}

@@ -34,7 +34,13 @@ func TestCheckExitsWithItsVerdictAndNamesEachFault(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.answers("check", 1, "missing users-1 "+key, "orphan users-1 "+other, "The bucket has 2 faults")
-	s.answers("check --json", 1, `"sound": false`, `"kind": "orphan", "name": "`+other+`"`)
+	if err := os.WriteFile(filepath.Join(bucket, "topics", "notes"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s.answers("check", 1, "orphan - topics/notes")
+	s.answers("check --json", 1, `"sound": false`,
+		`"kind": "orphan", "name": "`+other+`", "topic": "users", "partition": 1,`,
+		`"kind": "orphan", "name": "topics/notes", "partition": -1,`)
 
 	if err := os.Symlink(segments[0], segments[0]); err != nil { // a loop, which not even root can read
 		t.Fatal(err)

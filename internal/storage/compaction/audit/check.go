@@ -38,8 +38,9 @@ const (
 type Finding struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`
-	// Partition is written as topic-0, if the object belongs to one in the catalog.
-	Partition string `json:"partition,omitempty"`
+	// Topic is empty, and Partition -1, unless the object belongs to a partition in the catalog.
+	Topic     string `json:"topic,omitempty"`
+	Partition int32  `json:"partition"`
 	Detail    string `json:"detail"`
 }
 
@@ -79,7 +80,7 @@ func Check(ctx context.Context, bucket objectstore.Bucket, o Options) (*Checked,
 	if errors.Is(err, objectstore.ErrNotFound) && len(listed)+len(c.brokers) == 0 {
 		return nil, fmt.Errorf("%s holds no catalog; check --bucket, and its prefix", bucket)
 	}
-	c.judge(catalog.Key, "", err)
+	c.judge(catalog.Key, noPartition, err)
 	c.checkBrokers()
 	c.addSealed(listed)
 
@@ -139,13 +140,13 @@ func (c *checker) report(f Finding) {
 
 // judge reports what reading an object has shown. An error that says nothing of
 // the object, as in an outage, is a failure of the check.
-func (c *checker) judge(key, partition string, err error) {
+func (c *checker) judge(key string, p partition, err error) {
 	switch {
 	case err == nil:
 	case errors.Is(err, objectstore.ErrNotFound):
-		c.report(Finding{Missing, key, partition, "there is no such object"})
+		c.report(p.finding(Missing, key, "there is no such object"))
 	case errors.Is(err, format.ErrCorrupt):
-		c.report(Finding{Damaged, key, partition, damage(err)})
+		c.report(p.finding(Damaged, key, damage(err)))
 	default:
 		c.fail(key, "", err)
 	}

@@ -42,7 +42,7 @@ func (c *checker) readBrokers(ctx context.Context) brokers {
 
 func (c *checker) checkBrokers() {
 	for key, b := range c.brokers {
-		c.judge(key, "", b.err)
+		c.judge(key, noPartition, b.err)
 	}
 }
 
@@ -63,7 +63,7 @@ func (c *checker) checkRecord(ctx context.Context, node int32) {
 	}
 	if _, asked := c.owners.LoadOrStore(key, true); !asked {
 		_, err := catalog.ReadBroker(ctx, c.bucket, node)
-		c.judge(key, "", err)
+		c.judge(key, noPartition, err)
 	}
 }
 

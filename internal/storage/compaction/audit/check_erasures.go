@@ -36,7 +36,7 @@ func (c *checker) checkReceipt(ctx context.Context, key string) {
 	if err == nil && r.State == erasure.Done && !r.Gone() {
 		err = format.Corruptf("it says done, and a partition is not")
 	}
-	if c.judge(key, "", err); err != nil || r.Gone() {
+	if c.judge(key, noPartition, err); err != nil || r.Gone() {
 		return
 	}
 
@@ -50,11 +50,11 @@ func (c *checker) checkReceipt(ctx context.Context, key string) {
 	// They are deleted only after the receipt says that every partition is gone.
 	if errors.Is(problem, objectstore.ErrNotFound) {
 		if r, err = c.readReceipt(ctx, key); err != nil || r.Gone() {
-			c.judge(key, "", err)
+			c.judge(key, noPartition, err)
 			return
 		}
 	}
-	c.judge(key+erasure.SelectorsSuffix, "", problem)
+	c.judge(key+erasure.SelectorsSuffix, noPartition, problem)
 }
 
 // erasureStrays returns the selectors that no erasure needs.

@@ -106,7 +106,7 @@ func (c *checker) checkSeal(ctx context.Context, key string) {
 	if err == nil && !journal.IsSeal(object) {
 		err = format.Corruptf("the broker record says that it is a seal, and it has records")
 	}
-	c.judge(key, "", err)
+	c.judge(key, noPartition, err)
 }
 
 // findHoles adds the first missing object of each run. A listing may have passed a
@@ -144,11 +144,11 @@ func (c *checker) confirmJournal(ctx context.Context, s stream, problems map[int
 		switch key := s.key(number); {
 		case roster.Trimmed(s.Incarnation, number+1) && (s.sizes[number] != journal.SealBytes || errors.Is(problem, errSealedEarly)):
 		case errors.Is(problem, errSealedEarly):
-			c.report(Finding{Missing, key, "", problem.Error()})
+			c.report(noPartition.finding(Missing, key, problem.Error()))
 		case errors.Is(problem, objectstore.ErrNotFound):
-			c.report(Finding{Missing, key, "", "its journal has a hole from here on, which a recovery cannot pass"})
+			c.report(noPartition.finding(Missing, key, "its journal has a hole from here on, which a recovery cannot pass"))
 		default:
-			c.judge(key, "", problem)
+			c.judge(key, noPartition, problem)
 		}
 	}
 }

@@ -28,7 +28,8 @@ const foreignName = "Firn gives no such name, so it will never read or delete it
 
 // A stray is an object that nothing names.
 type stray struct {
-	key, partition, why string
+	key, why  string
+	partition partition
 	// begun is when a broker began work on it that may still be under way, or 0.
 	begun int64
 	// parked says that it is no orphan, but waits for its partition.
@@ -54,7 +55,7 @@ func (c *checker) findOrphans(ctx context.Context, listed map[string]holdings, b
 	}
 	for _, s := range strays {
 		dir, _ := path.Split(s.key)
-		f := Finding{Orphan, s.key, s.partition, s.why}
+		f := s.partition.finding(Orphan, s.key, s.why)
 		if s.parked {
 			f.Kind = Parked
 		}
@@ -104,7 +105,7 @@ func (c *checker) strays(ctx context.Context, listed map[string]holdings) (all [
 	if c.catalog != nil {
 		var err error
 		if topics, err = catalog.Read(ctx, c.bucket); err != nil {
-			c.judge(catalog.Key, "", err)
+			c.judge(catalog.Key, noPartition, err)
 			return nil
 		}
 	}
@@ -161,7 +162,7 @@ func (c *checker) partitionStrays(ctx context.Context, topics *catalog.Catalog, 
 	}
 	named := p.named(m)
 	for key, h := range held {
-		s := stray{key: key, partition: p.String(), why: "the manifest does not name it"}
+		s := stray{key: key, partition: p, why: "the manifest does not name it"}
 		switch epoch, ours := tiering.WriterEpoch(path.Base(key)); {
 		case named[key], key == dir+manifestName:
 			continue

@@ -21,7 +21,7 @@ func (c *checker) checkParked(ctx context.Context, p partition, held holdings) {
 	for key, h := range held {
 		if _, parked := parkedEpoch(key); parked && h.current {
 			if _, err := c.verifyJournal(ctx, key); !errors.Is(err, objectstore.ErrNotFound) {
-				c.judge(key, p.String(), err)
+				c.judge(key, p, err)
 			}
 		}
 	}
@@ -35,6 +35,6 @@ func awaitsMending(key string, m *tiering.Manifest) bool {
 }
 
 func parkedStray(key string, p partition) stray {
-	return stray{key: key, partition: p.String(), parked: true,
+	return stray{key: key, partition: p, parked: true,
 		why: "it has journaled records that its partition could not take; keep it, restore the manifest if that is damaged, and restart the partition's broker"}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 	"sync"
@@ -28,6 +27,9 @@ type partition struct {
 	entry  *catalog.Topic // nil if the catalog does not have the partition
 }
 
+// noPartition holds the catalog, the journals and all else that is not under topics/.
+var noPartition partition
+
 func partitionAt(dir string, c *catalog.Catalog) (p partition, ok bool) {
 	p.prefix = dir
 	if p.address, ok = parseAddress(dir); ok && c != nil {
@@ -38,11 +40,13 @@ func partitionAt(dir string, c *catalog.Catalog) (p partition, ok bool) {
 	return p, ok
 }
 
-func (p partition) String() string {
-	if p.entry == nil {
-		return ""
+// finding describes a fault of one of the partition's objects.
+func (p partition) finding(kind, key, detail string) Finding {
+	f := Finding{Kind: kind, Name: key, Partition: -1, Detail: detail}
+	if p.entry != nil {
+		f.Topic, f.Partition = p.entry.Name, p.partition
 	}
-	return fmt.Sprintf("%s-%d", p.entry.Name, p.partition)
+	return f
 }
 
 // named returns the keys of the objects that a manifest names.
@@ -111,7 +115,7 @@ func (c *checker) readManifest(ctx context.Context, p partition) *tiering.Manife
 			err = format.Corruptf("it says that the topic is deleted, and the catalog has the topic")
 		}
 	}
-	c.judge(p.prefix+manifestName, p.String(), err)
+	c.judge(p.prefix+manifestName, p, err)
 	return nil
 }
 
@@ -133,13 +137,13 @@ func (c *checker) confirm(ctx context.Context, p partition, problems map[string]
 		switch {
 		case !named[key]:
 		case isWrong:
-			c.report(Finding{WrongIndex, key, p.String(), string(wrong)})
+			c.report(p.finding(WrongIndex, key, string(wrong)))
 		case errors.Is(problem, objectstore.ErrNotFound) && listed && !h.current:
-			c.report(Finding{Missing, key, p.String(), "the manifest names it, and a delete marker hides it; remove the marker"})
+			c.report(p.finding(Missing, key, "the manifest names it, and a delete marker hides it; remove the marker"))
 		case errors.Is(problem, objectstore.ErrNotFound):
-			c.report(Finding{Missing, key, p.String(), "the manifest names it, and there is no such object"})
+			c.report(p.finding(Missing, key, "the manifest names it, and there is no such object"))
 		default:
-			c.judge(key, p.String(), problem)
+			c.judge(key, p, problem)
 		}
 	}
 }
