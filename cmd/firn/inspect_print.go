@@ -48,7 +48,7 @@ func (p inspectedPartition) print(t table) {
 	t.row(p.Partition, m.Start, m.End, m.Compaction.Clean, len(m.Segments), records, size(m.Bytes()), m.Epoch(), p.durability(), p.owner(), p.formerOwners())
 }
 
-// durability says where a record is when it is acknowledged.
+// durability says where an acks=all record is when it is acknowledged.
 func (p inspectedPartition) durability() string {
 	names := map[bool]string{false: "disk", true: "journal"}
 	text := names[p.Manifest.Journaled]

@@ -40,8 +40,8 @@ is refused, none is made.
 A config applies at once, to the records in the bucket too. More partitions
 change which one a key goes to, and records stay where they are.
 
-With a replication factor of 2 or more, a record is acknowledged once it is in the
-bucket, on any number of brokers. Setting the factor also undoes any reassignment.`,
+With a replication factor of 2 or more, an acks=all record is acknowledged once it is in
+the bucket, on any number of brokers. Setting the factor also undoes any reassignment.`,
 		Example: `  firn topic alter events --partitions 12
   firn topic alter orders --replication-factor 3
   firn topic alter users -c cleanup.policy=compact --delete-config retention.ms`,
